@@ -1,0 +1,46 @@
+import type { AdamOptions, AdamSlot } from "./ops/optimizer-updates.js";
+import * as tf from "./tf.js";
+
+/** The type in which matrix products and convolutions are computed. Tensors and weights stay float32. */
+export type Precision = "float32" | "float16" | "bfloat16";
+
+/** What a backend of ours may offer beyond tfjs's interface. Each has a portable stand-in or is refused. */
+export interface BackendExtensions {
+  /** Runs all deferred work whose results are still referenced. */
+  flush?(): void;
+  /** Present on a backend that can compute in 16 bits. */
+  precision?: Precision;
+  adamUpdate?(slots: readonly AdamSlot[], options: AdamOptions): void;
+  sumOfSquares?(tensors: readonly tf.Tensor[]): tf.Scalar;
+}
+
+export function extensions(): BackendExtensions {
+  return tf.backend() as BackendExtensions;
+}
+
+/** Runs the work that a deferring engine has recorded so far. */
+export function flush(): void {
+  extensions().flush?.();
+}
+
+export function supportsPrecision(precision: Precision): boolean {
+  return precision === "float32" || extensions().precision !== undefined;
+}
+
+/** Runs `body`, which must be synchronous, with matrix products and convolutions computed in `precision`. */
+export function withPrecision<T>(precision: Precision, body: () => T): T {
+  if (!supportsPrecision(precision)) {
+    throw new Error(
+      `The ${tf.getBackend()} engine cannot compute in ${precision}. Use the native engine, or precision "float32".`,
+    );
+  }
+  const backend = extensions();
+  const before = backend.precision;
+  if (before === undefined) return body();
+  backend.precision = precision;
+  try {
+    return body();
+  } finally {
+    backend.precision = before;
+  }
+}

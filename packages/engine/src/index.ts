@@ -1,0 +1,6 @@
+export { type Precision, withPrecision } from "./backend-extensions.js";
+export type { EngineInfo, EngineName, EngineOptions } from "./engine-options.js";
+export { stopGradient } from "./ops/stop-gradient.js";
+export { random, setSeed } from "./random/seed.js";
+export * as tf from "./tf.js";
+export { useEngine } from "./use-engine.js";

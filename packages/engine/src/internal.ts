@@ -1,0 +1,7 @@
+export { flush, supportsPrecision } from "./backend-extensions.js";
+export { findLibrary } from "./library/find-library.js";
+export { backpropagate } from "./ops/backpropagate.js";
+export { batchNormTraining } from "./ops/batch-norm.js";
+export { adamUpdate, sumOfSquares } from "./ops/optimizer-updates.js";
+export { getSeed, selectRandomStream } from "./random/seed.js";
+export { ensureEngine } from "./use-engine.js";
