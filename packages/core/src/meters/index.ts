@@ -1,0 +1,6 @@
+export {
+  type MeterGroup,
+  SmoothedValue,
+  type SmoothedValueOptions,
+  type SmoothedValueState,
+} from "./smoothed-value.js";
