@@ -1,1 +1,2 @@
-export {};
+export { weightsAtEveryPath } from "./named-weights.js";
+export { fromTorchLayout } from "./state-dict.js";
