@@ -1,2 +1,5 @@
 export { describeValue, didYouMean, isPlainObject, messageOf } from "./errors.js";
+export { drawsOn, resolveLogLevel } from "./logging/logger.js";
+export { baseOptions } from "./loop/trainer-base.js";
 export { isConfig } from "./registry.js";
+export * from "./utilities/internal.js";

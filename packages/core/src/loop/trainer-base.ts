@@ -1,0 +1,259 @@
+import { setImmediate as yieldToEventLoop } from "node:timers/promises";
+import { z } from "zod";
+import { ConfigError, describeValue, messageOf } from "../errors.js";
+import { createLogger, type Logger, type LogLevel, logLevel } from "../logging/logger.js";
+import { parseOptions } from "../parse-options.js";
+import { EventStorage } from "../storage/event-storage.js";
+import { copyState } from "./copy-state.js";
+import type { Hook, HookConfig, Phase, State } from "./hook.js";
+import { type DefaultHooks, HookList } from "./hook-list.js";
+import { Spans } from "./spans.js";
+
+export interface TrainerBaseOptions {
+  /** The run's length in passes over the data. With `steps` too, the run ends at whichever comes first. */
+  epochs?: number;
+  /** The run's length in steps. */
+  steps?: number;
+  hooks?: readonly (Hook | HookConfig)[];
+  /** Default: `TREADLE_LOG_LEVEL`, or "info". */
+  logLevel?: LogLevel;
+}
+
+export const baseOptions = z.strictObject({
+  epochs: z.int().positive().optional(),
+  steps: z.int().positive().optional(),
+  hooks: z.array(z.unknown()).optional(),
+  logLevel: logLevel.optional(),
+});
+
+/**
+ * The training loop and its hooks, with no tensors. A subclass gives `batches` and `runStep`.
+ *
+ * ```text
+ * beforeTrain, { beforeEpoch, { beforeStep, runStep, afterStep }, afterEpoch }, afterTrain
+ * ```
+ */
+export abstract class TrainerBase<Batch = unknown> {
+  /** Steps finished. */
+  step = 0;
+  /** The current epoch, from 0. */
+  epoch = 0;
+  /** Steps finished in the current epoch. */
+  stepInEpoch = 0;
+  /** Unknown for a stream. A subclass that knows it sets it. */
+  stepsPerEpoch: number | undefined;
+  /** The current batch. A hook may replace it in `beforeStep`. */
+  batch!: Batch;
+  /** What the last `runStep` left for the hooks. */
+  output: unknown;
+  /** Why the run was asked to end early. */
+  stopReason: string | undefined;
+  logger: Logger;
+  rank = 0;
+  worldSize = 1;
+  readonly epochs: number | undefined;
+  readonly storage = new EventStorage();
+  readonly spans = new Spans();
+  /** A scratch record through which hooks talk. It is not saved. */
+  readonly shared: Record<string, unknown> = {};
+
+  readonly #steps: number | undefined;
+  readonly #hooks = new HookList(this.spans);
+  #boundaryTasks: (() => unknown)[] = [];
+  #restored: State | undefined;
+  #running = false;
+
+  constructor(options: TrainerBaseOptions) {
+    const given = parseOptions(baseOptions.loose(), options);
+    if (given.epochs === undefined && given.steps === undefined) {
+      throw new ConfigError("The run has no length. Give `epochs` or `steps`, for example `epochs: 3`.");
+    }
+    this.epochs = given.epochs;
+    this.#steps = given.steps;
+    this.logger = createLogger({ level: given.logLevel });
+    this.stop = this.stop.bind(this);
+    this.#hooks.add(options.hooks ?? []);
+  }
+
+  /** The batches of one epoch, without the first `start` of them. `start` is 0 unless a run resumes in this epoch. */
+  protected abstract batches(epoch: number, start: number): Iterable<Batch> | AsyncIterable<Batch>;
+
+  /** Trains on `this.batch`. It may be async. */
+  protected abstract runStep(): unknown;
+
+  /** Trains until the run's length is reached or `stop` is called. Called again after a stop, it goes on. */
+  async train(): Promise<void> {
+    if (this.#running) throw new Error("train() is already running. Await it before calling it again.");
+    this.#running = true;
+    this.stopReason = undefined;
+    try {
+      await this.setUp();
+      this.#hooks.review(this.logger);
+      await this.callHooks("beforeTrain");
+      while (!(await this.#closeBoundary())) await this.#runEpoch();
+      await this.callHooks("afterTrain");
+      await this.#closeBoundary();
+    } catch (error) {
+      await this.#reportError(error);
+      throw error;
+    } finally {
+      this.#boundaryTasks = [];
+      this.#running = false;
+      await this.tearDown();
+    }
+  }
+
+  async #runEpoch(): Promise<void> {
+    const start = this.stepInEpoch;
+    if (start === 0) this.storage.resetHistories();
+    this.#stamp(this.step + 1);
+    await this.callHooks("beforeEpoch");
+    // The saved state has seen this epoch's beforeEpoch once already.
+    if (start > 0 && this.#restored) await this.restore(this.#restored);
+    this.#restored = undefined;
+
+    for await (const batch of this.#timed(this.batches(this.epoch, start))) {
+      this.batch = batch;
+      this.#stamp(this.step + 1);
+      await this.callHooks("beforeStep");
+      await this.spans.run("step", () => this.runStep());
+      this.step++;
+      this.stepInEpoch++;
+      await this.callHooks("afterStep");
+      // An epoch's last step shares its boundary with the epoch, so that no save falls between the two.
+      if (this.stepInEpoch === this.stepsPerEpoch) break;
+      if (await this.#closeBoundary()) return;
+    }
+    if (this.stepInEpoch === 0 && this.epochs === undefined) {
+      throw new ConfigError(`Epoch ${this.epoch} gave no batches, so the run can never reach ${this.#steps} steps.`);
+    }
+
+    this.#stamp(this.step);
+    await this.callHooks("afterEpoch");
+    this.epoch++;
+    this.stepInEpoch = 0;
+  }
+
+  /** Runs the tasks of `atBoundary`, and says whether the run ends here. */
+  async #closeBoundary(): Promise<boolean> {
+    for (const task of this.#boundaryTasks) await task();
+    this.#boundaryTasks = [];
+    // Awaiting promises alone would starve timers, signal handlers and file writes.
+    await yieldToEventLoop();
+    if (this.onAnyRank(this.stopReason !== undefined)) this.stopReason ??= "another rank stopped";
+    return this.finished || this.stopReason !== undefined;
+  }
+
+  /** Whether the run has reached its length. */
+  get finished(): boolean {
+    return this.step >= (this.#steps ?? Infinity) || this.epoch >= (this.epochs ?? Infinity);
+  }
+
+  /** The length of the whole run in steps, when that is known. */
+  get totalSteps(): number | undefined {
+    const total = Math.min(this.#steps ?? Infinity, (this.epochs ?? Infinity) * (this.stepsPerEpoch ?? Infinity));
+    return Number.isFinite(total) ? total : undefined;
+  }
+
+  /** Ends the run cleanly after this step, on every rank. A resumed run goes on from there. */
+  stop(reason = "stopped"): void {
+    this.stopReason ??= reason;
+  }
+
+  /** Whether `flag` is true on any rank. Every rank must ask at the same point. */
+  onAnyRank(flag: boolean): boolean {
+    return flag;
+  }
+
+  /** Runs `task` once every hook has seen the current step and, if that ends an epoch, the epoch's end. */
+  atBoundary(task: () => unknown): void {
+    this.#boundaryTasks.push(task);
+  }
+
+  /** The hooks, in the order in which they run. */
+  get hooks(): readonly Hook[] {
+    return this.#hooks.ordered;
+  }
+
+  /** Adds hooks after the user's others. One with the name of a default hook takes its place. */
+  registerHooks(hooks: readonly (Hook<this> | HookConfig)[]): void {
+    this.#hooks.add(hooks as readonly Hook[]);
+  }
+
+  /** A subclass's own state for checkpoints, given as a hook gives its own. */
+  stateDict(): unknown {
+    return {};
+  }
+
+  /** Takes back what `stateDict` gave. */
+  loadStateDict(_state: unknown): void {}
+
+  /** The whole state of the run. Its tensors are the live ones: copy them before the next step, and dispose none. */
+  async snapshot(): Promise<State> {
+    return {
+      loop: { step: this.step, epoch: this.epoch, stepInEpoch: this.stepInEpoch },
+      storage: this.storage.stateDict(),
+      hooks: await this.#hooks.stateDict(),
+      trainer: await this.stateDict(),
+    };
+  }
+
+  /** Puts the run back where a `snapshot` was taken. The state's tensors must live until the next step starts. */
+  async restore(state: State): Promise<void> {
+    Object.assign(this, parseOptions(position, state.loop, "loop"));
+    this.#stamp(this.step);
+    this.storage.loadStateDict(state.storage as ReturnType<EventStorage["stateDict"]>);
+    await this.loadStateDict(copyState(state.trainer));
+    const unused = await this.#hooks.loadStateDict(state.hooks as State);
+    if (unused.length > 0 && state !== this.#restored) {
+      this.logger.warn(`No hook takes the saved state of ${unused.join(", ")}, so later checkpoints will lack it.`);
+    }
+    this.#restored = state;
+  }
+
+  /** Runs before `beforeTrain`. */
+  protected async setUp(): Promise<void> {}
+
+  /** Runs as `train` ends, also after an error. */
+  protected async tearDown(): Promise<void> {}
+
+  /** Puts hooks around the user's. */
+  protected setDefaultHooks(defaults: DefaultHooks): void {
+    this.#hooks.setDefaults(defaults);
+  }
+
+  /** Calls one method of every hook, in order, with this trainer and `details`. */
+  protected callHooks(phase: Phase, ...details: unknown[]): Promise<void> {
+    return this.#hooks.call(phase, this, ...details);
+  }
+
+  #stamp(step: number): void {
+    this.storage.step = step;
+    this.storage.epoch = this.epoch;
+  }
+
+  #timed(batches: Iterable<Batch> | AsyncIterable<Batch>): AsyncIterable<Batch> {
+    const source = batches as Partial<Iterable<Batch> & AsyncIterable<Batch>> | undefined;
+    const iterator = source?.[Symbol.asyncIterator]?.() ?? source?.[Symbol.iterator]?.();
+    if (!iterator)
+      throw new ConfigError(`batches() must give an iterable, sync or async; got ${describeValue(batches)}.`);
+    const timed = {
+      next: () => this.spans.run("data", () => iterator.next()),
+      return: () => iterator.return?.() ?? { done: true },
+    };
+    return { [Symbol.asyncIterator]: () => timed as AsyncIterator<Batch> };
+  }
+
+  async #reportError(error: unknown): Promise<void> {
+    for (const hook of this.hooks) {
+      try {
+        await this.#hooks.invoke(hook, "onError", [this, error]);
+      } catch (another) {
+        // The first error is the one to throw, and the other hooks still need to hear of it.
+        this.logger.error(messageOf(another));
+      }
+    }
+  }
+}
+
+const position = z.object({ step: z.int(), epoch: z.int(), stepInEpoch: z.int() });
