@@ -1,1 +1,49 @@
-export {};
+export { adjustColor, type ColorChange, colorJitter } from "./adjust-color.js";
+export { type BlurOptions, convolveImage, gaussianBlur } from "./blur.js";
+export type { Border } from "./border.js";
+export {
+  applyColorMap,
+  blendImages,
+  type ColorMap,
+  type ColorMapOptions,
+  overlayHeatMap,
+  PALETTE,
+  stretchImage,
+} from "./color-maps.js";
+export { drawBox, drawCircle, drawLine, type Stroke } from "./draw.js";
+export {
+  type AffineOptions,
+  affineHomography,
+  type Homography,
+  homographyFromPoints,
+  invertHomography,
+  multiplyHomographies,
+  type Point,
+  transformPoint,
+} from "./homography.js";
+export {
+  type Color,
+  createImage,
+  cropImage,
+  flipImage,
+  type Image,
+  mapImage,
+  pasteImage,
+  type Region,
+  toChannels,
+} from "./image.js";
+export {
+  encodeImage,
+  type ImageFormat,
+  listImages,
+  type ReadImageOptions,
+  readImage,
+  readImageSize,
+  type WriteImageOptions,
+  writeImage,
+} from "./image-files.js";
+export { type GridOptions, imageGrid } from "./image-grid.js";
+export { type ResizeOptions, resizeImage } from "./resize.js";
+export { safeFileName } from "./safe-file-name.js";
+export { drawText, renderText, type TextStyle } from "./text.js";
+export { type WarpOptions, warpImage } from "./warp.js";
