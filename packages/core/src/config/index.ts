@@ -1,1 +1,1 @@
-export {};
+export { type LoadConfigOptions, loadConfig } from "./load-config.js";

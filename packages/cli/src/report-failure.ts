@@ -1,0 +1,19 @@
+import { inspect } from "node:util";
+
+/** The command line itself is wrong. */
+export class UsageError extends Error {}
+
+/**
+ * Prints why a command failed and gives its exit code: 2 for a wrong command line, else 1. A mistake in the user's
+ * input needs no stack; anything else gets one, with its causes.
+ */
+export function reportFailure(error: unknown): number {
+  if (error instanceof UsageError) {
+    console.error(`treadle: ${error.message}\nSee "treadle --help", or "treadle <command> --help".`);
+    return 2;
+  }
+  // Told by name, so that printing help does not load the library.
+  const isInput = error instanceof Error && (error.name === "ConfigError" || "syscall" in error);
+  console.error(`treadle: ${isInput && !process.env.TREADLE_DEBUG ? error.message : inspect(error)}`);
+  return 1;
+}
