@@ -1,1 +1,27 @@
-export {};
+import "./stock-entries.js";
+
+export { defaultCollate } from "./collate.js";
+export type {
+  Collate,
+  CollateSource,
+  CollateTypes,
+  DataSource,
+  Dataset,
+  DatasetTypes,
+  HostArray,
+  HostBatch,
+  ModuleSource,
+  Sample,
+  SampleContext,
+  StreamContext,
+  StreamDataset,
+  Transform,
+  TransformSource,
+  TransformTypes,
+} from "./dataset.js";
+export type { LoadedBatch } from "./loader/collate-share.js";
+export { DataLoader, type DataLoaderOptions } from "./loader/data-loader.js";
+export { openDataset } from "./open-dataset.js";
+export { createRng, type Rng, randomBetween, randomInteger, randomNormal, shuffle } from "./random.js";
+export { COLLATES, DATASETS, TRANSFORMS } from "./registries.js";
+export { compose, withTransforms } from "./transforms/compose.js";

@@ -1,1 +1,1 @@
-export {};
+export { collateSource, dataSource, isNamedSource } from "./schemas.js";

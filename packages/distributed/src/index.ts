@@ -1,1 +1,2 @@
-export {};
+export type { ProcessGroup } from "./group.js";
+export { processGroup } from "./process-group.js";

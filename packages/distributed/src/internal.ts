@@ -1,1 +1,1 @@
-export {};
+export { singleProcess } from "./group.js";

@@ -1,0 +1,58 @@
+import { describeValue } from "@treadle/core/internal";
+import {
+  type Dataset,
+  isPromise,
+  isStream,
+  type ReadyData,
+  type Sample,
+  type SampleContext,
+  type StreamDataset,
+  type Transform,
+  type TransformSource,
+} from "../dataset.js";
+import { TRANSFORMS } from "../registries.js";
+import { toDataset } from "../to-dataset.js";
+
+/** One transform that applies `transforms` (functions or configs) in order. It is async only if one of them is. */
+export function compose(transforms: readonly TransformSource[]): Transform {
+  const steps = transforms.map((each, at) => TRANSFORMS.build(each, undefined, `transforms[${at}]`) as Transform);
+  const from = (at: number, sample: Sample | PromiseLike<Sample>, context: SampleContext): Sample | Promise<Sample> => {
+    if (isPromise(sample)) return Promise.resolve(sample).then((ready) => from(at, ready, context));
+    if (typeof sample !== "object" || sample === null) {
+      const giver = at === 0 ? "the dataset" : `transforms[${at - 1}]`;
+      throw new TypeError(`${giver} must return the sample, a record; it gave ${describeValue(sample)}.`);
+    }
+    if (at === steps.length) return sample;
+    // The first gets a copy, so that setting a field does not change a sample that the dataset keeps.
+    return from(at + 1, steps[at](at === 0 ? { ...sample } : sample, context), context);
+  };
+  return (sample, context) => from(0, sample, context);
+}
+
+/** The samples of `data`, each passed through `transforms` when it is read. */
+export function withTransforms<S extends object>(
+  data: Dataset<S> | readonly S[],
+  transforms: readonly (Transform<S, object> | Exclude<TransformSource, Transform<never, object>>)[],
+): Dataset;
+export function withTransforms(data: ReadyData, transforms: readonly TransformSource[]): Dataset | StreamDataset;
+export function withTransforms(data: ReadyData, transforms: readonly TransformSource[]): Dataset | StreamDataset {
+  const inner = toDataset(data, "withTransforms");
+  if (transforms.length === 0) return inner;
+  const apply = compose(transforms) as (sample: unknown, context: SampleContext) => Sample | Promise<Sample>;
+  if (!isStream(inner)) return derive(inner, { get: (index, context) => apply(inner.get(index, context), context) });
+  return {
+    stream: (context) => inner.stream(context),
+    prepare: (item, context) => apply(inner.prepare ? inner.prepare(item, context) : item, context),
+    seekable: inner.seekable,
+    collate: inner.collate?.bind(inner),
+  };
+}
+
+/** A dataset made from `inner` that keeps its collation and its names of classes. */
+export function derive<S extends object>(
+  inner: Dataset<S>,
+  own: Pick<Dataset<S>, "get"> & { length?: number },
+): Dataset<S> {
+  const classes = "classes" in inner ? { classes: inner.classes } : {};
+  return { ...classes, length: inner.length, collate: inner.collate?.bind(inner), ...own };
+}
