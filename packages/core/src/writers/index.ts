@@ -1,1 +1,3 @@
-export {};
+import "./register-writers.js";
+
+export type { ConsoleWriterOptions, FileWriterOptions } from "./register-writers.js";

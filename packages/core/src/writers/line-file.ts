@@ -1,0 +1,65 @@
+import { closeSync, existsSync, ftruncateSync, openSync, readFileSync, writeSync } from "node:fs";
+import { decodeText } from "../utilities/decode-text.js";
+import { replaceFile } from "./output-path.js";
+
+/** A file with one line for each step. A step's values may come in parts, so its last line can be written again. */
+export class LineFile {
+  #descriptor: number | undefined;
+  #lastStart = 0;
+  #end = 0;
+
+  constructor(readonly path: string) {}
+
+  read(): string {
+    return existsSync(this.path) ? decodeText(readFileSync(this.path)) : "";
+  }
+
+  /** Makes `lines` the whole file, and opens it for more. */
+  reset(lines: readonly string[]): void {
+    this.close();
+    const text = lines.map((line) => `${line}\n`).join("");
+    try {
+      replaceFile(this.path, text);
+      this.#end = Buffer.byteLength(text);
+      this.#lastStart = Math.max(0, this.#end - Buffer.byteLength(`${lines.at(-1) ?? ""}\n`));
+    } finally {
+      if (existsSync(this.path)) this.#descriptor = openSync(this.path, "r+");
+    }
+  }
+
+  append(line: string): void {
+    this.#put(line, this.#end);
+  }
+
+  replaceLast(line: string): void {
+    this.#put(line, this.#lastStart);
+  }
+
+  close(): void {
+    if (this.#descriptor !== undefined) closeSync(this.#descriptor);
+    this.#descriptor = undefined;
+  }
+
+  #put(line: string, start: number): void {
+    if (this.#descriptor === undefined) throw new Error(`${this.path} is closed. Call the writer's open() again.`);
+    const bytes = Buffer.from(`${line}\n`);
+    writeAt(this.#descriptor, bytes, start);
+    if (start + bytes.length < this.#end) ftruncateSync(this.#descriptor, start + bytes.length);
+    [this.#lastStart, this.#end] = [start, start + bytes.length];
+  }
+}
+
+/** Writes by position, so that the next write covers whatever a failed one left. */
+export function writeAt(descriptor: number, bytes: Uint8Array, position: number): void {
+  for (let done = 0; done < bytes.length; ) {
+    done += writeSync(descriptor, bytes, done, bytes.length - done, position + done);
+  }
+}
+
+/** A record's scalars by name, sorted. A scalar cannot take the place of the `step` and `epoch` fields. */
+export function scalarFields(scalars: Record<string, number>): [string, number][] {
+  const rename = (name: string): string => (name === "step" || name === "epoch" ? `scalars/${name}` : name);
+  return Object.keys(scalars)
+    .sort()
+    .map((name) => [rename(name), scalars[name]]);
+}
