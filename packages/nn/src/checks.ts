@@ -56,7 +56,7 @@ export function checkNonNegative(where: string, value: number): number {
 
 /** Checks a layer's input: float32, of a rank within `ranks`, with `channels` on the last axis. */
 export function checkInput(
-  layer: object,
+  layer: object | string,
   x: tf.Tensor,
   leading: string,
   channels: number,

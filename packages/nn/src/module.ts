@@ -25,14 +25,15 @@ export class Module {
     Object.defineProperty(Module.prototype, MODULE, { value: true });
   }
 
-  /** The computation, in the current mode. Like a tfjs op it should run inside `tf.tidy`; a trainer sees to that. */
+  /** The computation, in the current mode. Subclasses define it, with the arguments and the result that they like. */
   forward(..._inputs: unknown[]): unknown {
     throw new Error(`${this} has no forward method. Define forward(x) in the subclass.`);
   }
 
   /**
    * Calls `forward` as one calls a layers model: `training` sets the mode for this call only (default: the current
-   * mode), and a list is spread over the arguments of a `forward` that takes several.
+   * mode), and a list is spread over the arguments of a `forward` that takes several. It runs inside `tf.tidy`, so only
+   * the result outlives the call.
    */
   apply(
     input: Parameters<this["forward"]>[0] | Parameters<this["forward"]>,
@@ -45,15 +46,15 @@ export class Module {
       this.train(training);
     }
     try {
-      return this.forward(...inputs) as ReturnType<this["forward"]>;
+      return tf.tidy(() => this.forward(...inputs) as tf.TensorContainer) as ReturnType<this["forward"]>;
     } finally {
       for (const [module, mode] of modes) module.training = mode;
     }
   }
 
-  /** `apply` in evaluation mode and inside `tf.tidy`. The caller disposes the result. */
+  /** `apply` in evaluation mode. The caller disposes the result. */
   predict(input: Parameters<this["forward"]>[0] | Parameters<this["forward"]>): ReturnType<this["forward"]> {
-    return tf.tidy(() => this.apply(input, { training: false }) as tf.TensorContainer) as ReturnType<this["forward"]>;
+    return this.apply(input, { training: false });
   }
 
   /** Sets the mode here and in every module below. Override it to keep a part in evaluation mode. */
