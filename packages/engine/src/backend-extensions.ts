@@ -4,12 +4,21 @@ import * as tf from "./tf.js";
 /** The type in which matrix products and convolutions are computed. Tensors and weights stay float32. */
 export type Precision = "float32" | "float16" | "bfloat16";
 
+export interface BorrowedBytes {
+  bytes: Uint8Array;
+  release(): void;
+}
+
 /** What a backend of ours may offer beyond tfjs's interface. Each has a portable stand-in or is refused. */
 export interface BackendExtensions {
   /** Runs all deferred work whose results are still referenced. */
   flush?(): void;
   /** Present on a backend that can compute in 16 bits. */
   precision?: Precision;
+  /** A tensor's values if they are already computed. It never runs deferred work. */
+  peek?(dataId: object): tf.TypedArray | undefined;
+  /** A tensor's memory, with no copy. It stays as it is until `release`, whatever becomes of the tensor. */
+  borrowBytes?(dataId: object): BorrowedBytes | undefined;
   adamUpdate?(slots: readonly AdamSlot[], options: AdamOptions): void;
   sumOfSquares?(tensors: readonly tf.Tensor[]): tf.Scalar;
 }

@@ -1,4 +1,5 @@
 import * as tf from "../tf.js";
+import { activeReducer, synchronizedBatchNorm } from "./synchronized-batch-norm.js";
 
 export interface BatchNormResult {
   y: tf.Tensor;
@@ -17,6 +18,8 @@ export function batchNormTraining(
   offset: tf.Tensor | undefined,
   eps: number,
 ): BatchNormResult {
+  const reducer = activeReducer();
+  if (reducer) return synchronizedBatchNorm(x, scale, offset, eps, reducer);
   const axes = x.shape.slice(0, -1).map((_, axis) => axis);
   const mean = tf.mean(x, axes);
   const centred = tf.sub(x, mean);

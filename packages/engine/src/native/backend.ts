@@ -1,0 +1,206 @@
+import type {
+  BackendTimingInfo,
+  BackendValues,
+  DataId,
+  DataType,
+  NamedAttrMap,
+  TensorInfo,
+} from "@tensorflow/tfjs-core";
+import type { BackendExtensions, BorrowedBytes, Precision } from "../backend-extensions.js";
+import * as tf from "../tf.js";
+import { runOnCpu } from "./cpu-fallback.js";
+import { Recorder } from "./deferral/recorder.js";
+import { Signatures } from "./deferral/signature.js";
+import { Value } from "./deferral/value.js";
+import { ValueStore } from "./deferral/value-store.js";
+import type { Graph } from "./graph/term.js";
+import type { Kernel } from "./kernels/kernel.js";
+import type { Runtime } from "./runtime/runtime.js";
+
+/** Recorded work runs when it reaches this many calls, or when this many bytes were written since it last ran. */
+const MAX_PENDING_CALLS = 20_000;
+const MAX_WRITTEN_BYTES = 2 ** 28;
+
+/** A tfjs backend whose kernels only record what to compute. The work runs in libtensorflow when a value is needed. */
+export class NativeBackend extends tf.KernelBackend implements BackendExtensions {
+  precision: Precision = "float32";
+  /** Run each kernel as it is called. */
+  opByOp = false;
+  readonly recorder: Recorder;
+  readonly #runtime: Runtime;
+  readonly #store: ValueStore;
+  readonly #signatures = new Signatures();
+  /** A value made here is its own `dataId`. These came from another backend, with that backend's ids. */
+  readonly #adopted = new WeakMap<DataId, Value>();
+  readonly #engine = tf.engine();
+  #values = 0;
+  #writtenBytes = 0;
+  #tape: "none" | "open" | "closed" = "none";
+
+  constructor(runtime: Runtime, optimize: (graph: Graph) => Graph) {
+    super();
+    this.#runtime = runtime;
+    this.#store = new ValueStore(runtime);
+    this.recorder = new Recorder(runtime, this.#store, optimize);
+  }
+
+  /** Records one call of a kernel, and gives its outputs' shapes at once. */
+  runKernel(
+    name: string,
+    kernel: Kernel,
+    named: Record<string, TensorInfo>,
+    given?: NamedAttrMap,
+  ): TensorInfo | TensorInfo[] {
+    const inputNames: string[] = [];
+    const inputs: Pick<TensorInfo, "shape" | "dtype">[] = [];
+    const values: Value[] = [];
+    for (const inputName in named) {
+      const input = named[inputName];
+      if (!input) continue;
+      inputNames.push(inputName);
+      inputs.push(input);
+      values.push(this.#valueOf(input.dataId));
+    }
+    const { attrs, feeds } = kernel.split?.(given as never, named, this.#hostValue) ?? { attrs: given };
+    for (const feedName in feeds) {
+      const feed = feeds[feedName];
+      const value = this.#store.fromHost(feed.values, feed.shape, feed.dtype);
+      value.refCount = 0;
+      inputNames.push(feedName);
+      inputs.push(feed);
+      values.push(value);
+    }
+    const signature = this.#signatures.of({ name, kernel, inputNames, inputs, attrs, precision: this.precision });
+    if (!signature.outputs) return runOnCpu(this, name, named ?? {}, given);
+
+    if (this.#isDue()) this.flush();
+    const outputs = this.recorder.record(signature, values);
+    if (this.opByOp) this.flush();
+    this.#values += outputs.length;
+    return signature.list ? outputs.map(infoOf) : infoOf(outputs[0]);
+  }
+
+  /** Another tensor on the same value: what `clone` and `reshape` cost. */
+  view({ dataId, dtype }: TensorInfo, shape: number[]): TensorInfo {
+    this.incRef(dataId);
+    return { dataId, shape, dtype };
+  }
+
+  flush(): void {
+    this.#writtenBytes = 0;
+    this.#tape = "none";
+    this.recorder.flush();
+  }
+
+  override write(values: BackendValues, shape: number[], dtype: DataType): DataId {
+    this.#values++;
+    if (dtype !== "string") this.#writtenBytes += (values as Float32Array).byteLength;
+    return this.#store.fromHost(values, [...shape], dtype);
+  }
+
+  override move(dataId: DataId, values: BackendValues, shape: number[], dtype: DataType, refCount: number): void {
+    const value = this.#store.fromHost(values, [...shape], dtype);
+    value.refCount = refCount;
+    this.#adopted.set(dataId, value);
+    this.#values++;
+  }
+
+  override readSync(dataId: DataId): BackendValues {
+    return this.#store.read(this.#computed(dataId));
+  }
+
+  peek(dataId: DataId): tf.TypedArray | undefined {
+    const value = this.#valueOf(dataId);
+    const free = value.host !== undefined || (value.handle !== undefined && this.#runtime.device === "cpu");
+    return free && value.dtype !== "string" ? (this.#store.read(value) as tf.TypedArray) : undefined;
+  }
+
+  borrowBytes(dataId: DataId): BorrowedBytes | undefined {
+    return this.#store.borrow(this.#computed(dataId));
+  }
+
+  override async read(dataId: DataId): Promise<BackendValues> {
+    return this.readSync(dataId);
+  }
+
+  override incRef(dataId: DataId): void {
+    this.#valueOf(dataId).refCount++;
+  }
+
+  override refCount(dataId: DataId): number {
+    return this.#find(dataId)?.refCount ?? 0;
+  }
+
+  override disposeData(dataId: DataId, force = false): boolean {
+    const value = this.#find(dataId);
+    if (!value) return true;
+    value.refCount = force ? 0 : value.refCount - 1;
+    if (value.refCount > 0) return false;
+    if (value !== dataId) this.#adopted.delete(dataId);
+    if (!value.held) this.#store.free(value);
+    this.#values--;
+    return true;
+  }
+
+  override numDataIds(): number {
+    return this.#values;
+  }
+
+  override memory(): { unreliable: boolean } {
+    return { unreliable: false };
+  }
+
+  override floatPrecision(): 32 {
+    return 32;
+  }
+
+  override async time(body: () => void): Promise<BackendTimingInfo> {
+    this.flush();
+    const start = performance.now();
+    body();
+    this.flush();
+    return { kernelMs: performance.now() - start };
+  }
+
+  override dispose(): void {}
+
+  /**
+   * A hand-written loop never says that a step has ended. Cutting where its next gradient tape opens gives every step
+   * the same function, which a cut after a fixed number of calls would not.
+   */
+  #isDue(): boolean {
+    const taping = this.#engine.state.gradientDepth > 0;
+    if (taping && this.#tape === "closed") return true;
+    if (taping) this.#tape = "open";
+    else if (this.#tape === "open") this.#tape = "closed";
+    return this.recorder.pendingCalls >= MAX_PENDING_CALLS || this.#writtenBytes >= MAX_WRITTEN_BYTES;
+  }
+
+  readonly #hostValue = ({ dataId }: TensorInfo): number | undefined => {
+    const { host } = this.#valueOf(dataId);
+    return host?.length === 1 ? (host[0] as number) : undefined;
+  };
+
+  #computed(dataId: DataId): Value {
+    const value = this.#valueOf(dataId);
+    if (value.pending) this.flush();
+    if (value.failure) throw value.failure;
+    return value;
+  }
+
+  #find(dataId: DataId): Value | undefined {
+    return dataId instanceof Value && dataId.refCount > 0 ? dataId : this.#adopted.get(dataId);
+  }
+
+  #valueOf(dataId: DataId): Value {
+    const value = this.#find(dataId);
+    if (value) return value;
+    if (!this.#engine.state.tensorInfo.has(dataId)) throw new Error("Tensor is disposed.");
+    this.#engine.moveData(this, dataId);
+    return this.#adopted.get(dataId) as Value;
+  }
+}
+
+function infoOf(value: Value): TensorInfo {
+  return { dataId: value, shape: value.shape as number[], dtype: value.dtype };
+}

@@ -1,0 +1,43 @@
+import type * as Core from "@tensorflow/tfjs-core";
+import { cast, float, ints } from "../graph/build.js";
+import { type Attributes, op, type Term } from "../graph/term.js";
+import type { Inputs, KernelTable } from "./kernel.js";
+
+type ResizeAttrs = Core.ResizeBilinearAttrs;
+
+const sampling = ({ alignCorners, halfPixelCenters }: ResizeAttrs): Attributes => ({
+  align_corners: !!alignCorners,
+  half_pixel_centers: !!halfPixelCenters,
+});
+
+function resize(type: string, images: Term, attrs: ResizeAttrs): Term {
+  const shape = [images.shape[0], ...attrs.size, images.shape[3]];
+  return op(type, [float(images), ints(attrs.size)], { shape, dtype: "float32" }, sampling(attrs));
+}
+
+const normalization = ({ depthRadius, bias, alpha, beta }: Core.LRNAttrs): Attributes => ({
+  depth_radius: depthRadius,
+  bias: { float: bias },
+  alpha: { float: alpha },
+  beta: { float: beta },
+});
+
+export const imageKernels: KernelTable = {
+  ResizeBilinear: ({ images }: Inputs, attrs: ResizeAttrs) => resize("ResizeBilinear", images, attrs),
+  ResizeNearestNeighbor: ({ images }: Inputs, attrs: ResizeAttrs) =>
+    cast(resize("ResizeNearestNeighbor", images, attrs), images.dtype),
+  ResizeBilinearGrad: ({ images, dy }: Inputs, attrs: ResizeAttrs) =>
+    op("ResizeBilinearGrad", [float(dy), float(images)], float(images), sampling(attrs)),
+  ResizeNearestNeighborGrad: ({ images, dy }: Inputs, attrs: ResizeAttrs) =>
+    op("ResizeNearestNeighborGrad", [float(dy), ints(images.shape.slice(1, 3))], float(images), sampling(attrs)),
+  CropAndResize: (
+    { image, boxes, boxInd }: Inputs,
+    { cropSize, method, extrapolationValue }: Core.CropAndResizeAttrs,
+  ) => {
+    const spec = { shape: [boxes.shape[0], ...cropSize, image.shape[3]], dtype: "float32" } as const;
+    const attrs = { method, extrapolation_value: { float: extrapolationValue } };
+    return op("CropAndResize", [float(image), boxes, boxInd, ints(cropSize)], spec, attrs);
+  },
+  LRN: ({ x }: Inputs, attrs: Core.LRNAttrs) => op("LRN", [float(x)], float(x), normalization(attrs)),
+  LRNGrad: ({ x, y, dy }: Inputs, attrs: Core.LRNAttrs) => op("LRNGrad", [dy, x, y], x, normalization(attrs)),
+};
