@@ -30,4 +30,5 @@ export { readJson } from "./readers/read-json.js";
 export { readTable, type Table, type TableOptions } from "./readers/read-table.js";
 export type { TableRow } from "./readers/split-rows.js";
 export { COLLATES, DATASETS, TRANSFORMS } from "./registries.js";
+export { type NearestOptions, type Neighbors, type PointRows, SpatialIndex } from "./spatial/spatial-index.js";
 export { compose, withTransforms } from "./transforms/compose.js";
