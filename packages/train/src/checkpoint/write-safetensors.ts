@@ -1,0 +1,49 @@
+import { writeSync } from "node:fs";
+import { addToSum, BLANK_CHECKSUM, sealHeader, sumInBackground } from "./checksum.js";
+import { ELEMENT_BYTES, formatHeader } from "./safetensors-header.js";
+import { writeAtomically, writeChunks } from "./write-atomically.js";
+
+/** The newest version of the file format that this release reads, and the one that it writes. */
+export const FORMAT_VERSION = 1;
+
+/** Below this size, summing the data takes less time than starting a thread. */
+const BACKGROUND_SUM_BYTES = 16 * 2 ** 20;
+
+/** A tensor's bytes, which must not change while they are written. */
+export interface RawTensor {
+  readonly name: string;
+  readonly dtype: string;
+  readonly shape: number[];
+  readonly chunks: readonly Uint8Array[];
+}
+
+/** Writes a safetensors file with our format version and checksum. The tensors are never joined in one buffer. */
+export async function writeSafetensors(
+  path: string,
+  tensors: readonly RawTensor[],
+  metadata: Readonly<Record<string, string>>,
+): Promise<void> {
+  // With the widest elements first, every tensor is aligned for readers that map the file.
+  const width = ({ dtype }: RawTensor): number => ELEMENT_BYTES.get(dtype) ?? 1;
+  const ordered = tensors.toSorted((a, b) => width(b) - width(a));
+  let dataBytes = 0;
+  const entries = ordered.map(({ name, dtype, shape, chunks }) => {
+    const begin = dataBytes;
+    for (const chunk of chunks) dataBytes += chunk.length;
+    return { name, dtype, shape, begin, end: dataBytes };
+  });
+  const header = formatHeader({
+    metadata: { format: "treadle", format_version: String(FORMAT_VERSION), checksum: BLANK_CHECKSUM, ...metadata },
+    tensors: entries,
+  });
+  const data = ordered.flatMap(({ chunks }) => chunks);
+  await writeAtomically(path, async (fd) => {
+    if (dataBytes < BACKGROUND_SUM_BYTES) {
+      sealHeader(header, data.reduce(addToSum, 0));
+      return writeChunks(fd, [header, ...data], 0);
+    }
+    await writeChunks(fd, [header, ...data], 0);
+    sealHeader(header, await sumInBackground(fd, header.length));
+    for (let at = 0; at < header.length; ) at += writeSync(fd, header, at, header.length - at, at);
+  });
+}
