@@ -1,5 +1,8 @@
+import "./checkpoint-hook.js";
+
 export { CheckpointError, type CheckpointProblem } from "./checkpoint-error.js";
 export type { BestScore, CheckpointSummary, SaveReason } from "./checkpoint-file.js";
+export type { BestOptions, CheckpointOptions } from "./checkpoint-options.js";
 export type { CheckpointChoice } from "./choose-checkpoint.js";
 export { exportLayersModel, importLayersModel } from "./layers-model-files.js";
 export { type LoadReport, type LoadWeightsOptions, loadWeights } from "./load-weights.js";

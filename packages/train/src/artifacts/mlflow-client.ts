@@ -1,0 +1,211 @@
+import { readFileSync } from "node:fs";
+import { request as httpRequest, type IncomingMessage } from "node:http";
+import { request as httpsRequest } from "node:https";
+import { basename, join, resolve } from "node:path";
+import type { Readable } from "node:stream";
+import { ConfigError, z } from "@treadle/core";
+import { writeTextAtomically } from "../checkpoint/write-atomically.js";
+
+/** Options of the MLflow writer and of the MLflow artifact store. With the same ones, both use one MLflow run. */
+export interface MlflowOptions {
+  /** The tracking server. Default: `MLFLOW_TRACKING_URI`. */
+  uri?: string;
+  /** Made if it does not exist. Default: `MLFLOW_EXPERIMENT_NAME`, or "Default". */
+  experiment?: string;
+  /** Default: the name of the run folder. */
+  runName?: string;
+  /** How long the server may stay silent before a request fails. Default 30. */
+  timeoutSeconds?: number;
+}
+
+export const mlflowOptions = z.object({
+  uri: z.string().optional(),
+  experiment: z.string().min(1).optional(),
+  runName: z.string().min(1).optional(),
+  timeoutSeconds: z.number().positive().max(86_400).optional(),
+});
+
+export interface MlflowRun {
+  run_id: string;
+  artifact_uri: string;
+}
+
+/** The server understood a request and refused it, so to send it again is no use. */
+export class MlflowRefusal extends Error {
+  constructor(
+    readonly code: string,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+const MAX_ANSWER_BYTES = 2 ** 23;
+
+/** Runs that are being looked up or made, so that a writer and a store that ask together do not make two. */
+const opening = new Map<string, Promise<MlflowRun>>();
+
+/** MLflow's REST API. */
+export class MlflowClient {
+  /** The server's address without credentials, for messages. */
+  readonly address: string;
+  readonly #url: URL;
+  readonly #experiment: string;
+
+  constructor(readonly options: MlflowOptions) {
+    const uri = options.uri ?? process.env.MLFLOW_TRACKING_URI;
+    const url = URL.parse(uri ?? "");
+    if (!url || !["http:", "https:"].includes(url.protocol)) {
+      throw new ConfigError(
+        'uri: expected the address of an MLflow server, such as "http://127.0.0.1:5000", here or in ' +
+          `MLFLOW_TRACKING_URI; got ${uri ? JSON.stringify(uri.replace(/\/\/.*@/, "//")) : "nothing"}.`,
+      );
+    }
+    this.#url = url;
+    this.address = url.origin + url.pathname.replace(/\/+$/, "");
+    this.#experiment = options.experiment ?? (process.env.MLFLOW_EXPERIMENT_NAME || "Default");
+  }
+
+  /** The MLflow run of a run folder. Its id is kept in the folder's `mlflow.json`, so a resume continues it. */
+  openRun(runDir: string | undefined, signal?: AbortSignal): Promise<MlflowRun> {
+    if (runDir === undefined) return this.#createRun(this.options.runName, signal);
+    const key = JSON.stringify([this.address, this.#experiment, resolve(runDir)]);
+    const run = opening.get(key) ?? this.#findOrCreateRun(resolve(runDir), signal).finally(() => opening.delete(key));
+    opening.set(key, run);
+    return run;
+  }
+
+  async #findOrCreateRun(runDir: string, signal?: AbortSignal): Promise<MlflowRun> {
+    const path = join(runDir, "mlflow.json");
+    const key = `${this.address} ${this.#experiment}`;
+    const ids = readIds(path);
+    if (ids[key]) {
+      const found = await this.get<{ run: { info: MlflowRun & { lifecycle_stage: string } } }>(
+        "runs/get",
+        { run_id: ids[key] },
+        signal,
+      ).catch(unless("RESOURCE_DOES_NOT_EXIST"));
+      if (found?.run.info.lifecycle_stage === "active") return found.run.info;
+    }
+    const run = await this.#createRun(this.options.runName ?? basename(runDir), signal);
+    await writeTextAtomically(path, `${JSON.stringify({ ...readIds(path), [key]: run.run_id }, null, 2)}\n`);
+    return run;
+  }
+
+  async #createRun(name: string | undefined, signal?: AbortSignal): Promise<MlflowRun> {
+    type Found = { experiment: { experiment_id: string } };
+    const find = (): Promise<Found> =>
+      this.get("experiments/get-by-name", { experiment_name: this.#experiment }, signal);
+    let found = await find().catch(unless("RESOURCE_DOES_NOT_EXIST"));
+    if (!found) {
+      await this.post("experiments/create", { name: this.#experiment }, signal).catch(
+        unless("RESOURCE_ALREADY_EXISTS"),
+      );
+      found = await find();
+    }
+    const body = { experiment_id: found.experiment.experiment_id, run_name: name, start_time: Date.now() };
+    return (await this.post<{ run: { info: MlflowRun } }>("runs/create", body, signal)).run.info;
+  }
+
+  get<Answer>(endpoint: string, query: Record<string, string>, signal?: AbortSignal): Promise<Answer> {
+    return this.#send("GET", `mlflow/${endpoint}?${new URLSearchParams(query)}`, { signal });
+  }
+
+  post<Answer>(endpoint: string, body: object, signal?: AbortSignal): Promise<Answer> {
+    return this.#send("POST", `mlflow/${endpoint}`, { body: JSON.stringify(body), type: "application/json", signal });
+  }
+
+  /** Uploads to `path` among the run's artifacts, through the server's own artifact service. */
+  async upload(run: MlflowRun, path: string[], content: Omit<Payload, "type">): Promise<void> {
+    const root = /^(?:mlflow-artifacts:(?:\/\/[^/]*)?|https?:.*\/mlflow-artifacts\/artifacts)\/(.*)$/.exec(
+      run.artifact_uri,
+    );
+    if (!root) {
+      throw new Error(
+        `the server keeps this run's artifacts at ${run.artifact_uri} and does not take uploads. ` +
+          "Start it with --serve-artifacts, and use a new experiment",
+      );
+    }
+    const target = `mlflow-artifacts/artifacts/${root[1]}/${path.map(encodeURIComponent).join("/")}`;
+    await this.#send("PUT", target, { ...content, type: "application/octet-stream" });
+  }
+
+  async #send<Answer>(method: string, path: string, { body = "", type, bytes, signal }: Payload): Promise<Answer> {
+    const seconds = this.options.timeoutSeconds ?? 30;
+    const headers = {
+      ...this.#credentials(),
+      ...(type && { "content-type": type, "content-length": bytes ?? Buffer.byteLength(body as string) }),
+    };
+    const send = this.#url.protocol === "https:" ? httpsRequest : httpRequest;
+    // A connection of its own: a kept one may be closed by the server while a long step holds the event loop.
+    const request = send(`${this.address}/api/2.0/${path}`, {
+      method,
+      headers,
+      signal,
+      agent: false,
+      timeout: seconds * 1000,
+    });
+    request.on("timeout", () => request.destroy(new Error(`no answer in ${seconds} s`)));
+    try {
+      const response = await new Promise<IncomingMessage>((answer, fail) => {
+        request.on("response", answer).on("error", fail);
+        if (typeof body === "string") request.end(body);
+        else body.on("error", fail).pipe(request);
+      });
+      return await readAnswer(response);
+    } finally {
+      request.destroy();
+    }
+  }
+
+  #credentials(): { authorization?: string } {
+    const { MLFLOW_TRACKING_TOKEN: token, MLFLOW_TRACKING_USERNAME, MLFLOW_TRACKING_PASSWORD } = process.env;
+    const user = decodeURIComponent(this.#url.username) || MLFLOW_TRACKING_USERNAME;
+    const password = decodeURIComponent(this.#url.password) || MLFLOW_TRACKING_PASSWORD || "";
+    if (user) return { authorization: `Basic ${Buffer.from(`${user}:${password}`).toString("base64")}` };
+    return token ? { authorization: `Bearer ${token}` } : {};
+  }
+}
+
+interface Payload {
+  body?: string | Readable;
+  type?: string;
+  /** The length of a streamed body. */
+  bytes?: number;
+  signal?: AbortSignal;
+}
+
+async function readAnswer<Answer>(response: IncomingMessage): Promise<Answer> {
+  let text = "";
+  for await (const chunk of response.setEncoding("utf8")) {
+    text += chunk;
+    if (text.length > MAX_ANSWER_BYTES) throw new Error("the server's answer is too long");
+  }
+  const status = response.statusCode ?? 0;
+  let answer: { error_code?: string; message?: string } | null;
+  try {
+    answer = JSON.parse(text || "{}");
+  } catch {
+    throw new Error(`the server answered ${status}, and not in JSON: ${text.slice(0, 100).replace(/\s+/g, " ")}`);
+  }
+  if (status === 200) return answer as Answer;
+  const message = `the server answered ${status}: ${String(answer?.message ?? text).slice(0, 300)}`;
+  throw answer?.error_code && [400, 404].includes(status)
+    ? new MlflowRefusal(answer.error_code, message)
+    : new Error(message);
+}
+
+function unless(code: string): (error: unknown) => undefined {
+  return (error) => {
+    if (error instanceof MlflowRefusal && error.code === code) return undefined;
+    throw error;
+  };
+}
+
+function readIds(path: string): Record<string, string> {
+  try {
+    return z.record(z.string(), z.string()).parse(JSON.parse(readFileSync(path, "utf8")));
+  } catch {
+    return {};
+  }
+}

@@ -1,0 +1,86 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { copyFile, link, mkdtemp, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { basename, join, resolve } from "node:path";
+import { z } from "@treadle/core";
+import { codeOf } from "../checkpoint/checkpoint-error.js";
+import { ARTIFACT_STORES, type Artifact, type ArtifactStore, safeName } from "./artifact-store.js";
+
+export interface WandbStoreOptions {
+  project: string;
+  /** Default: the one that `wandb` is logged in with. */
+  entity?: string;
+  /** Publish every checkpoint as a new version of this one artifact. Default: an artifact for each, "step-200". */
+  artifact?: string;
+  /** Default "wandb", from the PATH. */
+  program?: string;
+}
+
+declare module "./artifact-store.js" {
+  interface ArtifactStoreTypes {
+    WandB: WandbStoreOptions;
+  }
+}
+
+function wandbStore(options: WandbStoreOptions): ArtifactStore {
+  return {
+    name: `Weights & Biases (${options.project})`,
+    async publish(artifact, { signal } = {}) {
+      // `wandb artifact put` takes no metadata, so that travels as a second file.
+      const staged = await mkdtemp(join(tmpdir(), "treadle-wandb-"));
+      try {
+        const copy = join(staged, basename(artifact.path));
+        await link(artifact.path, copy).catch(() => copyFile(artifact.path, copy));
+        await writeFile(join(staged, "metadata.json"), JSON.stringify(artifact.metadata, null, 2));
+        await run(options.program ?? "wandb", [...argumentsFor(artifact, options), resolve(staged)], signal);
+      } finally {
+        await rm(staged, { recursive: true, force: true });
+      }
+    },
+  };
+}
+
+function argumentsFor({ name, type, metadata }: Artifact, { entity, project, artifact }: WandbStoreOptions): string[] {
+  const reasons = Array.isArray(metadata.reasons) ? metadata.reasons.filter((reason) => reason !== "periodic") : [];
+  const aliases = ["latest", ...(artifact ? [name] : []), ...reasons];
+  return [
+    "artifact",
+    "put",
+    `--name=${[entity, project, safeName(artifact ?? name)].filter(Boolean).join("/")}`,
+    `--type=${type}`,
+    `--description=${JSON.stringify(metadata)}`,
+    ...aliases.map((alias) => `--alias=${safeName(String(alias))}`),
+  ];
+}
+
+async function run(program: string, args: string[], signal: AbortSignal | undefined): Promise<void> {
+  // With no input, a `wandb` that is not logged in fails instead of asking.
+  const child = spawn(program, args, { stdio: ["ignore", "ignore", "pipe"], signal, killSignal: "SIGKILL" });
+  let said = "";
+  child.stderr.on("data", (chunk) => {
+    said = (said + chunk).slice(-1000);
+  });
+  try {
+    const [code, killedBy] = await once(child, "close");
+    if (code !== 0) throw new Error(`${program} ended with ${killedBy ?? `exit code ${code}`}: ${said.trim()}`);
+  } catch (cause) {
+    if (codeOf(cause) !== "ENOENT") throw cause;
+    throw new Error(`the program "${program}" was not found. Install it with \`pip install wandb\``, { cause });
+  } finally {
+    child.stderr.destroy();
+  }
+}
+
+const part = z.string().regex(/^[^/\\#?%:]+$/, "expected a name without / \\ # ? % or :");
+
+ARTIFACT_STORES.register(
+  "WandB",
+  z.object({
+    project: part,
+    entity: part.optional(),
+    artifact: part.optional(),
+    program: z.string().min(1).optional(),
+  }),
+  wandbStore,
+);
