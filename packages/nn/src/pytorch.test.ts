@@ -1,0 +1,106 @@
+import { readFileSync } from "node:fs";
+import * as treadle from "treadle";
+import { expect, test } from "vitest";
+import { describeEngines } from "../../../test/support/engines.js";
+import { fromTorchLayout } from "./state-dict.js";
+
+const { tf } = treadle;
+const oracle = JSON.parse(readFileSync(new URL("../../../test/oracles/nn.json", import.meta.url), "utf8"));
+
+function wave(shape, salt, scale = 1, shift = 0) {
+  const length = tf.util.sizeFromShape(shape);
+  const values = Float32Array.from(
+    { length },
+    (_, k) => scale * Math.fround(Math.sin(0.37 * k * k + 1.3 * k + salt)) + shift,
+  );
+  return tf.tensor(values, shape);
+}
+
+const tensorOf = ({ values, shape, dtype }) => tf.tensor(values, shape, dtype);
+const titled = (cases, title) => cases.map((item) => [title(item).replaceAll('"', ""), item]);
+
+function expectClose(tensor, expected, what) {
+  const values = tensor.dataSync();
+  expect(values.length, what).toBe(expected.length);
+  const tolerance = 1e-5 + 1e-4 * Math.max(...expected.map(Math.abs));
+  expect(Math.max(...expected.map((value, at) => Math.abs(value - values[at]))), what).toBeLessThan(tolerance);
+}
+
+function differentiate(forward, variables) {
+  let output;
+  const { grads } = tf.variableGrads(() => {
+    output = tf.keep(forward());
+    return tf.sum(tf.mul(output, wave(output.shape, 5)));
+  }, variables);
+  return { output, gradientOf: (variable) => grads[variable.name] };
+}
+
+describeEngines("agreement with PyTorch", () => {
+  const layerTitle = ({ layer, args, options, inputs, masks, training }) =>
+    `${layer} ${JSON.stringify([args, options, inputs[0].shape ?? inputs, Object.keys(masks ?? {})])}${training ? "" : " eval"}`;
+
+  test.each(titled(oracle.layers, layerTitle))("%s", (_, expected) => {
+    tf.tidy(() => {
+      const module = new treadle[expected.layer](...expected.args, expected.options).train(expected.training);
+      const state = Object.entries(expected.state).map(([path, shape], index) => [
+        path,
+        wave(shape, 10 + index, 0.5, path === "running_var" ? 1 : 0),
+      ]);
+      module.loadStateDict(Object.fromEntries(state), { layout: "pytorch" });
+      expect(Object.keys(module.stateDict())).toEqual(Object.keys(expected.state));
+
+      const inputs = expected.inputs.map((input, salt) =>
+        input.dtype ? tensorOf(input) : tf.variable(wave(input, salt)),
+      );
+      const masks = Object.fromEntries(
+        Object.entries(expected.masks ?? {}).map(([key, mask]) => [key, mask === true || tensorOf(mask)]),
+      );
+      const forward = () =>
+        expected.layer === "TransformerLayer"
+          ? module.forward(inputs[0], { ...masks, ...(inputs[1] && { memory: inputs[1] }) })
+          : module.forward(inputs[0], inputs[1], inputs[2], masks);
+      const variables = [...inputs.filter((input) => input instanceof tf.Variable), ...module.trainableVariables()];
+      const { output, gradientOf } = differentiate(forward, variables);
+
+      expect(output.shape).toEqual(expected.shape);
+      expectClose(output, expected.output, "output");
+      for (const [index, gradient] of expected.inputGradients.entries()) {
+        expectClose(gradientOf(inputs[index]), gradient, `gradient of input ${index}`);
+      }
+      for (const weight of module.namedWeights()) {
+        const { path, kind, variable } = weight;
+        if (kind === "buffer") expectClose(variable, expected.buffers[path], path);
+        else {
+          const gradient = fromTorchLayout(tf.tensor(expected.gradients[path], expected.state[path]), weight);
+          expectClose(gradientOf(variable), [...gradient.dataSync()], `gradient of ${path}`);
+        }
+      }
+    });
+  });
+
+  const lossTitle = ({ loss, options, target, scale }) => `${loss} ${JSON.stringify([options, target.dtype, scale])}`;
+
+  test.each(titled(oracle.losses, lossTitle))("%s", (_, expected) => {
+    tf.tidy(() => {
+      const input = tf.variable(wave(expected.input, 0, expected.scale));
+      const forward = () => treadle[expected.loss](input, tensorOf(expected.target), expected.options);
+      const { output, gradientOf } = differentiate(forward, [input]);
+      expect(output.shape).toEqual(expected.shape);
+      expectClose(output, expected.output, "loss");
+      expectClose(gradientOf(input), expected.gradient, "gradient");
+    });
+  });
+
+  const initialTitle = ({ layer, args, options }) => `${layer} ${JSON.stringify([args, options])}`;
+
+  test.each(titled(oracle.initial, initialTitle))(
+    "%s starts with PyTorch's spread",
+    (_, { layer, args, options, rms }) => {
+      treadle.setSeed(1);
+      for (const { path, variable } of new treadle[layer](...args, options).namedWeights()) {
+        const measured = Math.hypot(...variable.dataSync()) / Math.sqrt(variable.size);
+        expect(Math.abs(measured - rms[path]), path).toBeLessThanOrEqual(0.12 * rms[path]);
+      }
+    },
+  );
+});

@@ -1,0 +1,210 @@
+"""Writes nn.json: PyTorch's outputs and gradients for each layer and loss of packages/nn.
+
+Run it with a Python that has PyTorch. Inputs and weights come from `wave`, which the test repeats, so only results are
+stored. Shapes are channels-last; weights and their gradients keep PyTorch's layout.
+"""
+
+import json
+import math
+import re
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+torch.set_default_dtype(torch.float64)
+
+
+def wave(shape, salt):
+    k = torch.arange(math.prod(shape), dtype=torch.float64)
+    return torch.sin(0.37 * k * k + 1.3 * k + salt).float().double().reshape(shape)
+
+
+def flat(tensor):
+    return [float(f"{value:.5g}") for value in tensor.detach().flatten().tolist()]
+
+
+def snake(options):
+    return {re.sub("[A-Z]", lambda m: "_" + m[0].lower(), key): value for key, value in options.items()}
+
+
+def given(values, dtype):
+    tensor = torch.as_tensor(values)
+    return {"shape": list(tensor.shape), "dtype": dtype, "values": tensor.flatten().double().tolist()}
+
+
+def tensor_of(spec):
+    dtype = {"bool": torch.bool, "int32": torch.long, "float32": torch.float64}[spec["dtype"]]
+    return torch.tensor(spec["values"]).to(dtype).reshape(spec["shape"])
+
+
+def channels_last(module, x):
+    return module(x.movedim(-1, 1)).movedim(1, -1)
+
+
+def build(layer, args, options, rank=4):
+    options = snake(options)
+    if layer == "BatchNorm":
+        return [nn.BatchNorm1d, nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d][rank - 2](*args, **options)
+    if layer == "InstanceNorm":
+        return [nn.InstanceNorm1d, nn.InstanceNorm2d][rank - 3](*args, **options)
+    if layer == "MultiHeadAttention":
+        return nn.MultiheadAttention(*args, batch_first=True, **options)
+    if layer == "TransformerLayer":
+        kind = nn.TransformerDecoderLayer if options.pop("cross_attention", False) else nn.TransformerEncoderLayer
+        return kind(*args, batch_first=True, **options)
+    return getattr(nn, layer)(*args, **options)
+
+
+def call(layer, module, inputs, masks):
+    m = {key: tensor_of(spec) for key, spec in masks.items() if key != "isCausal"}
+    if masks.get("isCausal"):
+        m["attnMask"] = torch.ones(inputs[0].shape[1], inputs[-1 if layer[0] == "M" else 0].shape[1]).triu(1).bool()
+    if layer == "MultiHeadAttention":
+        return module(*(inputs + inputs[-1:] * 2)[:3], need_weights=False, **snake(m))[0]
+    if layer == "TransformerLayer" and len(inputs) == 1:
+        return module(inputs[0], m.get("attnMask"), m.get("keyPaddingMask"))
+    if layer == "TransformerLayer":
+        return module(*inputs, *map(m.get, ["attnMask", "memoryMask", "keyPaddingMask", "memoryKeyPaddingMask"]))
+    if layer in ("Linear", "LayerNorm", "Embedding"):
+        return module(inputs[0])
+    return channels_last(module, inputs[0])
+
+
+def layer_case(layer, args, options, *shapes, masks=None, training=True):
+    indexed = isinstance(shapes[0], dict)
+    inputs = [tensor_of(shapes[0])] if indexed else [wave(s, i).requires_grad_() for i, s in enumerate(shapes)]
+    module = build(layer, args, options, inputs[0].dim()).train(training)
+    state = {path: value for path, value in module.state_dict().items() if value.is_floating_point()}
+    for salt, (path, value) in enumerate(state.items(), 10):
+        value.copy_(0.5 * wave(value.shape, salt) + (path == "running_var"))
+    output = call(layer, module, inputs, masks or {})
+    (output * wave(output.shape, 5)).sum().backward()
+    return {
+        "layer": layer, "args": args, "options": options, "inputs": shapes, "masks": masks, "training": training,
+        "state": {path: list(value.shape) for path, value in state.items()},
+        "shape": list(output.shape), "output": flat(output),
+        "inputGradients": [] if indexed else [flat(x.grad) for x in inputs],
+        "gradients": {path: flat(value.grad) for path, value in module.named_parameters()},
+        "buffers": {path: flat(value) for path, value in module.named_buffers() if path in state},
+    }
+
+
+def loss_case(loss, shape, target, options, scale=3):
+    x = (scale * wave(shape, 0)).requires_grad_()
+    kwargs = {key: torch.tensor(v).double() if isinstance(v, list) else v for key, v in snake(options).items()}
+    y = tensor_of(target)
+    function = getattr(F, "kl_div" if loss == "klDivLoss" else next(iter(snake({loss: 0}))))
+    if loss in ("crossEntropy", "nllLoss"):
+        output = function(x.movedim(-1, 1), y.movedim(-1, 1) if y.is_floating_point() else y, **kwargs)
+    else:
+        output = function(x, y, **kwargs)
+    (output * wave(output.shape, 5)).sum().backward()
+    return {"loss": loss, "input": shape, "scale": scale, "target": target, "options": options,
+            "shape": list(output.shape), "output": flat(output), "gradient": flat(x.grad)}
+
+
+def initial_case(layer, args, options):
+    """The spread of each default weight, over many builds."""
+    torch.manual_seed(0)
+    states = [build(layer, args, options).state_dict() for _ in range(30)]
+    values = {path: torch.stack([s[path] for s in states]) for path, v in states[0].items() if v.is_floating_point()}
+    return {"layer": layer, "args": args, "options": options,
+            "rms": {path: flat(value.square().mean().sqrt())[0] for path, value in values.items()}}
+
+
+image = [2, 5, 4, 2]
+padding = given([[0, 0, 0], [0, 0, 1]], "bool")
+memory_padding = given([[0, 0, 1, 1], [0, 0, 0, 0]], "bool")
+small = {"dimFeedforward": 6, "dropout": 0}
+layers = [
+    layer_case("Linear", [3, 2], {}, [4, 3]),
+    layer_case("Linear", [3, 2], {}, [3]),
+    layer_case("Linear", [3, 2], {"bias": False}, [2, 2, 2, 3]),
+    *[layer_case("Conv2d", [2, 3, kernel], options, image) for kernel, options in [
+        (3, {}), (3, {"padding": 1}), (3, {"padding": 1, "stride": 2, "bias": False}), (1, {"stride": 2}),
+        (2, {"stride": 2}), ([3, 2], {"padding": [2, 0], "stride": [1, 2]}), (1, {"padding": 1}),
+        (2, {"padding": "same"}), (3, {"padding": 2, "dilation": 2}), (2, {"dilation": [2, 1], "padding": "same"}),
+        (2, {"dilation": 2, "stride": 2, "padding": 1}), (2, {"dilation": [1, 2], "stride": [2, 1]}),
+        *[(3, {"padding": [2, 1], "stride": 2, "paddingMode": mode}) for mode in ("reflect", "replicate", "circular")],
+    ]],
+    layer_case("Conv2d", [4, 6, 2], {"groups": 2, "padding": 1, "stride": 2}, [1, 4, 3, 4]),
+    layer_case("Conv2d", [2, 2, 3], {"groups": 2, "padding": 1}, image),
+    layer_case("Conv2d", [2, 4, 3], {"groups": 2, "padding": 1, "stride": 2}, image),
+    layer_case("Conv2d", [2, 4, 2], {"groups": 2, "padding": [1, 0], "stride": [1, 2]}, image),
+    layer_case("Conv2d", [2, 4, 2], {"groups": 2, "padding": 1, "dilation": 2}, image),
+    layer_case("Conv2d", [2, 2, 2], {"groups": 2, "dilation": 2, "stride": 2}, image),
+    *[layer_case("ConvTranspose2d", [4, 2, kernel], options, [1, 3, 2, 4]) for kernel, options in [
+        (2, {"stride": 2}), (3, {"stride": 2, "padding": 1, "outputPadding": 1}), (4, {"stride": 2, "padding": 1}),
+        ([3, 2], {"stride": [1, 3], "padding": [1, 0], "groups": 2, "bias": False}),
+        (2, {"dilation": [2, 3], "outputPadding": 1, "padding": 1}),
+    ]],
+    *[layer_case("BatchNorm", [2], {}, shape) for shape in ([4, 2], [2, 3, 2], [2, 2, 3, 2], [2, 2, 1, 2, 2])],
+    *[layer_case("BatchNorm", [2], options, [2, 2, 2, 2], training=training) for training in (True, False)
+      for options in ({"momentum": 0.3, "eps": 0.01}, {"affine": False}, {"trackRunningStats": False})],
+    layer_case("LayerNorm", [4], {}, [2, 3, 4]),
+    layer_case("LayerNorm", [[3, 4]], {"eps": 0.01, "bias": False}, [2, 3, 4]),
+    layer_case("LayerNorm", [4], {"elementwiseAffine": False}, [4]),
+    layer_case("GroupNorm", [2, 6], {}, [2, 2, 2, 6]),
+    layer_case("GroupNorm", [1, 4], {"affine": False, "eps": 0.01}, [3, 4]),
+    layer_case("InstanceNorm", [2], {}, [2, 3, 2, 2]),
+    layer_case("InstanceNorm", [3], {"affine": True}, [2, 4, 3]),
+    layer_case("Embedding", [5, 3], {}, given([[0, 4, 0], [2, 0, 4]], "int32")),
+    layer_case("Embedding", [5, 3], {"paddingIdx": -1}, given([4, 1, 1, 4], "int32")),
+    *[layer_case("MultiHeadAttention", [4, 2], {}, [2, 3, 4], masks=masks) for masks in [
+        None, {"isCausal": True}, {"keyPaddingMask": padding, "attnMask": given(torch.eye(3), "bool")},
+        {"attnMask": given(flat(wave([36], 3)), "float32") | {"shape": [4, 3, 3]}},
+        {"keyPaddingMask": given([[0, 0, 0], [1, 1, 1]], "bool")},
+    ]],
+    layer_case("MultiHeadAttention", [4, 1], {"bias": False}, [2, 3, 4], [2, 4, 4],
+               masks={"keyPaddingMask": memory_padding, "isCausal": True}),
+    layer_case("MultiHeadAttention", [4, 2], {"kdim": 3, "vdim": 2}, [2, 3, 4], [2, 4, 3], [2, 4, 2]),
+    layer_case("TransformerLayer", [4, 2], small, [2, 3, 4], masks={"keyPaddingMask": padding}),
+    layer_case("TransformerLayer", [4, 2], small | {"normFirst": True, "activation": "gelu", "bias": False}, [2, 3, 4]),
+    *[layer_case("TransformerLayer", [4, 2], small | {"crossAttention": True, "normFirst": first}, [2, 3, 4], [2, 4, 4],
+                 masks={"isCausal": True, "memoryKeyPaddingMask": memory_padding}) for first in (False, True)],
+]
+
+labels = given([2, 0, 1, 2], "int32")
+soft = given([[0.5, 0.5, 0], [0, 0, 1], [0.25, 0.25, 0.5], [0.125, 0.75, 0.125]], "float32")
+weight = [0.5, 2, 1.5]
+# The first target equals its prediction, where the absolute value has a kink.
+values = given([[0, 1, -2], [3, -0.5, 0.25], [-1, 2, 0], [0.5, 0.5, -3]], "float32")
+losses = [
+    *[loss_case(*case[:3], case[3] | {"reduction": reduction}) for reduction in ("mean", "sum", "none") for case in [
+        ("crossEntropy", [4, 3], labels, {}),
+        ("crossEntropy", [4, 3], labels, {"weight": weight, "ignoreIndex": 0, "labelSmoothing": 0.2}),
+        ("crossEntropy", [2, 2, 3], given([[1, -100], [0, 2]], "int32"), {"labelSmoothing": 0.1}),
+        ("crossEntropy", [4, 3], soft, {}),
+        ("crossEntropy", [4, 3], soft, {"weight": weight, "labelSmoothing": 0.2}),
+        ("nllLoss", [4, 3], given([2, -1, 1, 2], "int32"), {"weight": weight, "ignoreIndex": -1}),
+        ("binaryCrossEntropyWithLogits", [4, 3], soft, {}),
+        ("binaryCrossEntropyWithLogits", [4, 3], soft, {"posWeight": weight, "weight": [1, 0.5, 3]}),
+        ("mseLoss", [4, 3], values, {}),
+        ("l1Loss", [4, 3], values, {}),
+        ("smoothL1Loss", [4, 3], values, {"beta": 2}),
+        ("huberLoss", [4, 3], values, {"delta": 1.5}),
+        ("klDivLoss", [4, 3], soft, {}),
+    ]],
+    loss_case("crossEntropy", [4, 3], labels, {}, scale=300),
+    loss_case("binaryCrossEntropyWithLogits", [4, 3], soft, {}, scale=300),
+    loss_case("smoothL1Loss", [4, 3], values, {"beta": 0}),
+    loss_case("klDivLoss", [4, 3], soft, {"reduction": "batchmean"}),
+    loss_case("klDivLoss", [4, 3], values, {"reduction": "batchmean", "logTarget": True}),
+]
+
+initial = [
+    initial_case("Linear", [20, 300], {}),
+    initial_case("Conv2d", [8, 300, 3], {"groups": 2}),
+    initial_case("Conv2d", [100, 300, 3], {"groups": 100}),
+    initial_case("ConvTranspose2d", [8, 300, 2], {"groups": 2}),
+    initial_case("Embedding", [50, 20], {}),
+    initial_case("BatchNorm", [4], {}),
+    initial_case("LayerNorm", [4], {}),
+    initial_case("MultiHeadAttention", [32, 4], {}),
+    initial_case("MultiHeadAttention", [32, 4], {"kdim": 64}),
+]
+
+result = {"torch": torch.__version__, "layers": layers, "losses": losses, "initial": initial}
+Path(__file__).with_suffix(".json").write_text(json.dumps(result, separators=(",", ":"), allow_nan=False) + "\n")
