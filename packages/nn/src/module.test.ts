@@ -391,7 +391,7 @@ describeEngines("a loss", () => {
     try {
       const { value, grad } = tf.valueAndGrad((x) => crossEntropy(x, tf.tensor([0, label])))(logits());
       expect(values(value)).toEqual([Number.NaN]);
-      expect(values(grad)).toContain(Number.NaN);
+      expect(values(grad).some(Number.isNaN)).toBe(true);
     } finally {
       delete backend.peek;
     }

@@ -4,7 +4,8 @@ import { expect, test } from "vitest";
 import { describeEngines } from "../../../test/support/engines.js";
 import { fromTorchLayout } from "./state-dict.js";
 
-const { tf } = treadle;
+const { setSeed, tf } = treadle;
+const exported = { ...treadle };
 const oracle = JSON.parse(readFileSync(new URL("../../../test/oracles/nn.json", import.meta.url), "utf8"));
 
 function wave(shape, salt, scale = 1, shift = 0) {
@@ -27,7 +28,7 @@ function expectClose(tensor, expected, what) {
 }
 
 function differentiate(forward, variables) {
-  let output;
+  let output: treadle.tf.Tensor;
   const { grads } = tf.variableGrads(() => {
     output = tf.keep(forward());
     return tf.sum(tf.mul(output, wave(output.shape, 5)));
@@ -41,7 +42,7 @@ describeEngines("agreement with PyTorch", () => {
 
   test.each(titled(oracle.layers, layerTitle))("%s", (_, expected) => {
     tf.tidy(() => {
-      const module = new treadle[expected.layer](...expected.args, expected.options).train(expected.training);
+      const module = new exported[expected.layer](...expected.args, expected.options).train(expected.training);
       const state = Object.entries(expected.state).map(([path, shape], index) => [
         path,
         wave(shape, 10 + index, 0.5, path === "running_var" ? 1 : 0),
@@ -83,7 +84,7 @@ describeEngines("agreement with PyTorch", () => {
   test.each(titled(oracle.losses, lossTitle))("%s", (_, expected) => {
     tf.tidy(() => {
       const input = tf.variable(wave(expected.input, 0, expected.scale));
-      const forward = () => treadle[expected.loss](input, tensorOf(expected.target), expected.options);
+      const forward = () => exported[expected.loss](input, tensorOf(expected.target), expected.options);
       const { output, gradientOf } = differentiate(forward, [input]);
       expect(output.shape).toEqual(expected.shape);
       expectClose(output, expected.output, "loss");
@@ -96,8 +97,8 @@ describeEngines("agreement with PyTorch", () => {
   test.each(titled(oracle.initial, initialTitle))(
     "%s starts with PyTorch's spread",
     (_, { layer, args, options, rms }) => {
-      treadle.setSeed(1);
-      for (const { path, variable } of new treadle[layer](...args, options).namedWeights()) {
+      setSeed(1);
+      for (const { path, variable } of new exported[layer](...args, options).namedWeights()) {
         const measured = Math.hypot(...variable.dataSync()) / Math.sqrt(variable.size);
         expect(Math.abs(measured - rms[path]), path).toBeLessThanOrEqual(0.12 * rms[path]);
       }

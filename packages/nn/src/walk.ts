@@ -18,10 +18,9 @@ export interface Visitor<M> {
   variable?(variable: tf.Variable, path: string, owners: readonly tf.layers.Layer[]): void;
 }
 
-function entriesOf(value: object): [string, unknown][] {
+function entriesOf(value: object): Iterable<[unknown, unknown]> {
   if (value instanceof tf.LayersModel) return value.layers.map((layer, index) => [layerKey(layer, index), layer]);
-  if (value instanceof Map) return [...value].map(([key, item]) => [String(key), item]);
-  return Object.entries(value);
+  return value instanceof Map || Array.isArray(value) ? value.entries() : Object.entries(value);
 }
 
 /** Visits the modules, layers and variables of `model` in field order, a shared one at each of its paths. */
@@ -62,7 +61,7 @@ export function walk<M>(model: Model, visitor: Visitor<M>): void {
     ancestors.set(value, path === "" ? "the model" : `model.${path}`);
     const strictInside = strict && !isModule && !isLayer;
     for (const [key, item] of entriesOf(value as object)) {
-      if (strictInside || typeof item === "object") visit(item, prefix + key, inner, strictInside);
+      if (strictInside || typeof item === "object") visit(item, prefix + String(key), inner, strictInside);
     }
     ancestors.delete(value);
   }
