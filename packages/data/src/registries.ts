@@ -45,14 +45,21 @@ function callingFile(callee: (...parameters: never[]) => unknown): string | unde
   }
 }
 
+type Made = ReadyData | Promise<ReadyData>;
+
 /** Datasets by name. An entry may be async, so build them with `openDataset`. */
-export const DATASETS: Registry<ReadyData | Promise<ReadyData>, DatasetTypes> = new TracedRegistry("dataset");
+export const DATASETS: Registry<Made, DatasetTypes> = new TracedRegistry<Made, DatasetTypes>("dataset");
 
 /** Transforms of one sample, by name. */
-export const TRANSFORMS: Registry<Transform<never, object>, TransformTypes> = new TracedRegistry("transform");
+export const TRANSFORMS: Registry<Transform<never, object>, TransformTypes> = new TracedRegistry<
+  Transform<never, object>,
+  TransformTypes
+>("transform");
 
 /** Ways to make a batch from samples, by name. */
-export const COLLATES: Registry<Collate<never>, CollateTypes> = new TracedRegistry("collate function");
+export const COLLATES: Registry<Collate<never>, CollateTypes> = new TracedRegistry<Collate<never>, CollateTypes>(
+  "collate function",
+);
 
 export const DATA_REGISTRIES = [DATASETS, TRANSFORMS, COLLATES] as const;
 

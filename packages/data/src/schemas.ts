@@ -36,9 +36,14 @@ export const transformSources: z.ZodType<TransformSource[], readonly TransformSo
   ),
 );
 
+export const filePath = z.union([z.string().min(1), z.instanceof(URL)]);
+
 export const moduleSource: z.ZodType<ModuleSource> = z.strictObject({
-  module: z.union([z.string().min(1), z.instanceof(URL)]),
+  module: filePath,
   export: z.string().optional(),
   options: z.unknown().optional(),
   transforms: transformSources.optional(),
 });
+
+/** A side, or `[height, width]`. */
+export const imageSize = z.union([z.int().positive(), z.tuple([z.int().positive(), z.int().positive()]).readonly()]);
