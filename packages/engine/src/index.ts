@@ -1,3 +1,5 @@
+import "./patches/normalization-layers.js";
+
 export { type Precision, withPrecision } from "./backend-extensions.js";
 export type { EngineInfo, EngineName, EngineOptions } from "./engine-options.js";
 export { stopGradient } from "./ops/stop-gradient.js";

@@ -1,0 +1,93 @@
+import type { DataType, Tensor } from "@tensorflow/tfjs-core";
+import { add, filled, float, mul, neg, run, sub, sum } from "../gradients/basics.js";
+import { activeTape } from "../gradients/tape.js";
+import { core } from "./core.js";
+import { asTensor } from "./random-ops.js";
+import { scoped } from "./scopes.js";
+
+type Core = typeof core;
+type Fused = Omit<Parameters<Core["fused"]["conv2d"]>[0], "x" | "filter" | "strides" | "pad">;
+const stock = { ones: core.ones, zeros: core.zeros, logSoftmax: core.logSoftmax, ...core.fused };
+
+function constant(value: number, onHost: (shape: number[], dtype: DataType) => Tensor): Core["ones"] {
+  return ((shape: number[], dtype: DataType = "float32") => {
+    core.util.assertNonNegativeIntegerDimensions(shape);
+    return dtype === "float32" || dtype === "int32" ? filled(shape, value, dtype) : onHost(shape, dtype);
+  }) as Core["ones"];
+}
+
+/** A tensor of ones, made by the backend. */
+export const ones: Core["ones"] = constant(1, stock.ones);
+
+/** A tensor of zeros, made by the backend. */
+export const zeros: Core["zeros"] = constant(0, stock.zeros);
+
+/** The logarithm of the softmax over the last axis. */
+export const logSoftmax = ((logits: Tensor, axis = -1) =>
+  logits.dtype === "float32" && logits.rank > 0 && (axis === -1 || axis === logits.rank - 1)
+    ? run("LogSoftmax", { logits }, { axis: logits.rank - 1 })
+    : stock.logSoftmax(logits, axis)) as Core["logSoftmax"];
+
+function finish(
+  product: Tensor,
+  { bias, activation, preluActivationWeights, leakyreluAlpha, dataFormat }: Fused,
+): Tensor {
+  const perChannel = (x: Tensor): Tensor => (dataFormat === "NCHW" && x.rank === 1 ? core.reshape(x, [-1, 1, 1]) : x);
+  const y = bias == null ? product : core.add(product, perChannel(asTensor(bias)));
+  if (activation == null || activation === "linear") return y;
+  if (activation === "prelu") return core.prelu(y, perChannel(preluActivationWeights as Tensor));
+  if (activation === "leakyrelu") return core.leakyRelu(y, leakyreluAlpha);
+  if (["relu", "relu6", "elu", "sigmoid"].includes(activation)) return core[activation](y);
+  throw new Error(`Unknown fused activation ${activation}.`);
+}
+
+/** The fused ops' own gradients know no dilation and compute every input's, so on a tape they run as their parts. */
+function unfused<Options extends Fused>(fused: (options: Options) => Tensor, main: (options: Options) => Tensor) {
+  return (options: Options): Tensor =>
+    activeTape() || typeof (options as { pad?: unknown }).pad === "number"
+      ? scoped("fused", () => finish(main(options), options))
+      : fused(options);
+}
+
+type Loss = Core["losses"]["softmaxCrossEntropy"];
+
+/** A loss with tfjs's arguments, from the losses of single samples. `classes` are what smoothing spreads over. */
+function crossEntropy(
+  name: string,
+  classes: (labels: Tensor) => number,
+  each: (labels: Tensor, logits: Tensor) => Tensor,
+): Loss {
+  return (labels, logits, weights, labelSmoothing = 0, reduction = core.Reduction.SUM_BY_NONZERO_WEIGHTS) =>
+    scoped(name, () => {
+      const [given, z] = [float(asTensor(labels)), float(asTensor(logits))];
+      core.util.assertShapesMatch(given.shape, z.shape, `Error in ${name}: `);
+      const smooth = labelSmoothing > 0 ? add(mul(given, 1 - labelSmoothing), labelSmoothing / classes(given)) : given;
+      return core.losses.computeWeightedLoss(each(smooth, z), weights, reduction);
+    });
+}
+
+/** Replaces the members of `tf.fused` and `tf.losses` whose gradients are wrong or wasteful. Every import shares them. */
+export function installCompositeOps(): void {
+  Object.assign(core.fused, {
+    matMul: unfused(stock.matMul, (o) => core.matMul(o.a, o.b, o.transposeA, o.transposeB)),
+    conv2d: unfused(stock.conv2d, (o) =>
+      core.conv2d(o.x, o.filter, o.strides, o.pad, o.dataFormat, o.dilations, o.dimRoundingMode),
+    ),
+    depthwiseConv2d: unfused(stock.depthwiseConv2d, (o) =>
+      core.depthwiseConv2d(o.x, o.filter, o.strides, o.pad, o.dataFormat, o.dilations, o.dimRoundingMode),
+    ),
+  });
+  Object.assign(core.losses, {
+    softmaxCrossEntropy: crossEntropy(
+      "softmaxCrossEntropy",
+      (labels) => labels.shape[labels.rank - 1],
+      (labels, logits) => neg(sum(mul(labels, logSoftmax(logits)), [logits.rank - 1])),
+    ),
+    // Softplus has no kink at 0, where the usual form with `relu` and `abs` has two.
+    sigmoidCrossEntropy: crossEntropy(
+      "sigmoidCrossEntropy",
+      () => 2,
+      (labels, logits) => add(mul(sub(1, labels), core.softplus(logits)), mul(labels, core.softplus(neg(logits)))),
+    ),
+  });
+}

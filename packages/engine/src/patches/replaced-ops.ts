@@ -1,0 +1,13 @@
+// The ops that take the place of tfjs-core's exports of the same names.
+export { logSoftmax, ones, zeros } from "./composite-ops.js";
+export {
+  dropout,
+  multinomial,
+  randomGamma,
+  randomNormal,
+  randomStandardNormal,
+  randomUniform,
+  randomUniformInt,
+  truncatedNormal,
+} from "./random-ops.js";
+export { registerGradient } from "./run-kernel.js";
