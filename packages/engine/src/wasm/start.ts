@@ -1,44 +1,31 @@
+import { availableParallelism } from "node:os";
 import type { EngineInfo, EngineOptions } from "../engine-options.js";
 import * as tf from "../tf.js";
+import { WasmBackend } from "./backend.js";
+import { registerKernels } from "./kernels/register.js";
 
-const BORROWED = [
-  "Conv2DBackpropFilter",
-  "DepthwiseConv2dNativeBackpropFilter",
-  "DepthwiseConv2dNativeBackpropInput",
-  "UnsortedSegmentSum",
-  "Einsum",
-  "MaxPoolGrad",
-  "AvgPoolGrad",
-  "ClipByValue",
-];
+const NAME = "wasm";
+/** The kernels are short, so more threads than this would mostly wait. */
+const MAX_DEFAULT_THREADS = 8;
 
-function borrow(kernelName: string): void {
-  const { kernelFunc } = tf.getKernel(kernelName, "cpu");
-  const cpu = tf.findBackend("cpu");
-  if (tf.getKernel(kernelName, "wasm")) tf.unregisterKernel(kernelName, "wasm");
-  tf.registerKernel({
-    kernelName,
-    backendName: "wasm",
-    kernelFunc({ inputs, attrs }) {
-      const backend = tf.backend();
-      const copies: tf.NamedTensorInfoMap = Array.isArray(inputs) ? ([] as never) : {};
-      for (const [key, input] of Object.entries(inputs)) {
-        const { dataId, shape, dtype } = input as tf.TensorInfo;
-        copies[key] = { dataId: cpu.write(backend.readSync(dataId), shape, dtype), shape, dtype };
-      }
-      const { dataId, shape, dtype } = kernelFunc({ inputs: copies, attrs, backend: cpu }) as tf.TensorInfo;
-      const result = { dataId: backend.write(cpu.readSync(dataId), shape, dtype), shape, dtype };
-      for (const copy of Object.values(copies)) cpu.disposeData(copy?.dataId as object);
-      cpu.disposeData(dataId);
-      return result;
-    },
-  });
+/** The WASM backend, registered with tfjs but not made the current one. */
+export async function wasmBackend(threads?: number): Promise<WasmBackend> {
+  const registered = tf.engine().registry[NAME];
+  const backend = registered instanceof WasmBackend ? registered : new WasmBackend();
+  if (backend !== registered) {
+    // @tensorflow/tfjs-backend-wasm, if the program imported it, goes by the same name.
+    if (tf.findBackendFactory(NAME)) tf.removeBackend(NAME);
+    tf.registerBackend(NAME, () => backend, 0);
+    tf.findBackend(NAME);
+    registerKernels(NAME);
+  }
+  await backend.pool.resize(threads ?? Math.min(availableParallelism(), MAX_DEFAULT_THREADS));
+  return backend;
 }
 
 /** Makes the WASM backend the current one. */
-export async function startWasm(_options: EngineOptions): Promise<EngineInfo> {
-  const { version_wasm: version } = await import("@tensorflow/tfjs-backend-wasm");
-  await tf.setBackend("wasm");
-  BORROWED.forEach(borrow);
-  return { name: "wasm", device: "cpu", version };
+export async function startWasm({ threads }: EngineOptions): Promise<EngineInfo> {
+  await wasmBackend(threads);
+  await tf.setBackend(NAME);
+  return { name: NAME, device: "cpu", version: tf.version_core };
 }
