@@ -1,19 +1,78 @@
-import type { EngineInfo, EngineName, EngineOptions } from "./engine-options.js";
+import {
+  EngineError,
+  type EngineInfo,
+  type EngineName,
+  type EngineOptions,
+  resolveEngineName,
+  resolveEngineOptions,
+} from "./engine-options.js";
+import { explainLoadFailure, explainMissingLibrary } from "./library/explain.js";
 import { findLibrary } from "./library/find-library.js";
+import * as tf from "./tf.js";
 
-let current: EngineInfo | undefined;
+let current: { info: EngineInfo; backend: string } | undefined;
+/** Calls take turns, so that the last one made decides. */
+let queue: Promise<unknown> = Promise.resolve();
 
-/** Chooses what computes. Tensors and models made before this call move to the new engine. */
-export async function useEngine(name: EngineName | "auto" = "auto", options: EngineOptions = {}): Promise<EngineInfo> {
-  const wanted = name === "auto" ? (process.env.TREADLE_ENGINE ?? name) : name;
-  const library = wanted === "wasm" ? undefined : findLibrary();
-  current = library
-    ? await (await import("./native/start.js")).startNative(library, options)
-    : await (await import("./wasm/start.js")).startWasm(options);
-  return current;
+/**
+ * Chooses what computes. Tensors and models made before this call move to the new engine, and it may be called again.
+ *
+ * "auto" is `TREADLE_ENGINE` when that is set, else `native` when libtensorflow is found, else `wasm`. An engine or a
+ * device that is asked for by name and cannot be had is an error, and the engine in use stays.
+ */
+export function useEngine(name: EngineName | "auto" = "auto", options: EngineOptions = {}): Promise<EngineInfo> {
+  return inTurn(() => select(name, options));
 }
 
 /** The engine already chosen, or else the automatic choice. */
-export async function ensureEngine(): Promise<EngineInfo> {
-  return current ?? useEngine();
+export function ensureEngine(): Promise<EngineInfo> {
+  return inTurn(async () => {
+    if (!current) return select("auto", {});
+    // Merely importing tfjs-node makes its backend the current one.
+    if (tf.getBackend() !== current.backend) await tf.setBackend(current.backend);
+    return current.info;
+  });
+}
+
+function inTurn(body: () => Promise<EngineInfo>): Promise<EngineInfo> {
+  const result = queue.then(body, body);
+  // A copy, so that a failure which the caller ignores is still reported as unhandled.
+  queue = result.catch(() => undefined);
+  return result.then((info) => ({ ...info }));
+}
+
+async function select(name: unknown, options: unknown): Promise<EngineInfo> {
+  const info = await start(resolveEngineName(name), resolveEngineOptions(options));
+  current = { info, backend: tf.getBackend() };
+  return info;
+}
+
+async function start(name: EngineName | "auto", options: EngineOptions): Promise<EngineInfo> {
+  const needsGpu = options.device === "gpu";
+  if (name === "tfjs-node") return (await import("./tfjs-node/start.js")).startTfjsNode(options);
+  if (name === "native" || (name === "auto" && needsGpu)) return startOnLibrary(options);
+  if (needsGpu) {
+    throw new EngineError(
+      'A GPU was asked for, but the wasm engine has none. Run `npx treadle setup --gpu` and use the native engine, or use device "cpu".',
+    );
+  }
+  if (name === "auto" && findLibrary()) {
+    try {
+      return await startOnLibrary(options);
+    } catch (error) {
+      process.emitWarning(`${(error as Error).message}\nUsing the slower wasm engine instead.`, "TreadleWarning");
+    }
+  }
+  return (await import("./wasm/start.js")).startWasm(options);
+}
+
+async function startOnLibrary(options: EngineOptions): Promise<EngineInfo> {
+  const library = findLibrary();
+  if (!library) throw new EngineError(explainMissingLibrary(options.device === "gpu"));
+  const { startNative } = await import("./native/start.js");
+  try {
+    return await startNative(library, options);
+  } catch (cause) {
+    throw new EngineError(explainLoadFailure(library, cause), { cause });
+  }
 }

@@ -1,0 +1,2 @@
+export { findLibrary, type Library } from "./find-library.js";
+export { type InstallOptions, type InstallProgress, installLibrary } from "./install-library.js";
