@@ -1,20 +1,31 @@
 #!/usr/bin/env node
-import { createRequire } from "node:module";
 import yargs from "yargs";
 import { hideBin } from "yargs/helpers";
+import { manifest } from "./catalog.js";
+import { configCommand } from "./commands/config.js";
+import { launchCommand, splitAtScript } from "./commands/launch.js";
+import { listCommand } from "./commands/list.js";
+import { separateOverrides } from "./config-arguments.js";
 import { reportFailure, UsageError } from "./report-failure.js";
 
-const { version } = createRequire(import.meta.url)("treadle/package.json") as { version: string };
+// A reader that has seen enough, such as `head`, must not end a run or cause a stack trace.
+process.stdout.on("error", (error: NodeJS.ErrnoException) => {
+  if (error.code !== "EPIPE") throw error;
+});
 
 try {
-  await yargs(hideBin(process.argv))
+  await yargs(separateOverrides(splitAtScript(hideBin(process.argv)).own))
     .scriptName("treadle")
     .usage("$0 <command> [options]")
+    .command(launchCommand)
+    .command(listCommand)
+    .command(configCommand)
     .demandCommand(1, "Name a command.")
     .recommendCommands()
     .strict()
     .locale("en")
-    .version(version)
+    .parserConfiguration({ "dot-notation": false })
+    .version(manifest.version)
     .alias("help", "h")
     .wrap(Math.min(110, process.stdout.columns || 110))
     .fail((message, error) => {

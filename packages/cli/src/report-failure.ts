@@ -13,7 +13,7 @@ export function reportFailure(error: unknown): number {
     return 2;
   }
   // Told by name, so that printing help does not load the library.
-  const isInput = error instanceof Error && (error.name === "ConfigError" || "syscall" in error);
+  const isInput = error instanceof Error && (/^(Config|Checkpoint)Error$/.test(error.name) || "syscall" in error);
   console.error(`treadle: ${isInput && !process.env.TREADLE_DEBUG ? error.message : inspect(error)}`);
   return 1;
 }

@@ -38,7 +38,9 @@ describe("formats", () => {
     ["a.json", "with comments and a last comma", `// one\n${json.replace('é"', 'é", /* "two" */')}`],
     ["a.ts", "with a BOM", `\uFEFF${code} as object`],
     ["a.ts", "in UTF-16", utf16(code)],
-    ["a.mjs", "as an async function", `export default async () => (${json})`],
+    ["a.mjs", "with a top-level await", `export default await ${json}`],
+    ["a.yaml", "indented with tabs", yaml.replaceAll("  ", "\t")],
+    ["a.json", "in a Markdown fence", ["```json", json, "```", ""].join("\n")],
     ["a.js", "as a module", code],
     ["a.cjs", "as CommonJS", `module.exports = ${json}`],
   ])("%s %s", async (name, _, content) => {
@@ -175,7 +177,7 @@ const doubling = (count, body) =>
 test.each(
   [
     [/a.yaml: line 2, column 1: the key "a" appears twice/, { "a.yaml": "a: 1\na: 2" }],
-    [/line 2, column 1: Tabs/, { "a.yaml": "a:\n\tb: 2" }],
+    [/line 2, column 1: Tabs/, { "a.yaml": "a:\n\tb: 2\n  c: 3" }],
     [/a.json: line 2/, { "a.json": '{ "a": 1,\n "b": [2 }' }],
     [/line 1.*python\/tuple/, { "a.yaml": "a: !!python/tuple [1]" }],
     [/a second document/, { "a.yaml": "a: 1\n---\nb: 1" }],

@@ -32,7 +32,9 @@ export async function parseYaml(source: string): Promise<unknown> {
     throw new ConfigError(`it is larger than ${LIMITS.yamlBytes / 2 ** 20} MiB. Keep data in files of its own.`);
   }
   const yaml = await import("yaml");
-  const text = source
+  // YAML forbids tabs, since their width is in doubt beside spaces. Alone they can mean only one thing.
+  const spaced = /^ +\S/m.test(source) ? source : source.replace(/^\t+/gm, (tabs) => "  ".repeat(tabs.length));
+  const text = spaced
     // Text pasted from a web page is indented with no-break spaces, which would silently become part of a key.
     .replace(/^[ \u00a0]+|(?<=:|^ *-)\u00a0+/gm, (spaces) => " ".repeat(spaces.length))
     // Braces would open a mapping, so private-use characters stand in for them during the parse.

@@ -25,7 +25,7 @@ export async function readConfigFile(file: string): Promise<ConfigFile> {
   if (stats.size > LIMITS.fileBytes) {
     throw new ConfigError(`it is larger than ${LIMITS.fileBytes / 2 ** 20} MiB. Keep data in files of its own.`);
   }
-  const text = decodeText(readFileSync(file));
+  const text = withoutFence(decodeText(readFileSync(file)));
   const value = await (isCode ? exportedConfig(file) : extension.startsWith(".y") ? parseYaml(text) : parseJson(text));
   if (!isPlainObject(value)) {
     const expected = isCode ? "`export default defineConfig({ ... })`" : "settings, as in `epochs: 3`";
@@ -53,8 +53,13 @@ export async function importUserModule(file: string): Promise<Record<string, unk
 async function exportedConfig(file: string): Promise<unknown> {
   const exports = await importUserModule(file);
   const isModule = exports.__esModule === true || Symbol.toStringTag in exports;
-  const exported = isModule ? exports.default : exports;
-  return typeof exported === "function" ? exported() : exported;
+  return isModule ? exports.default : exports;
+}
+
+/** Text copied from a page may bring its Markdown fence along. The lines keep their numbers. */
+function withoutFence(text: string): string {
+  const trimmed = text.trimEnd();
+  return text.startsWith("```") && trimmed.endsWith("\n```") ? trimmed.slice(text.indexOf("\n"), -3) : text;
 }
 
 /** Code can register things by itself, or through any module but the main entry point and Node's own. */
