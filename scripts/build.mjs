@@ -15,6 +15,7 @@ async function bundle() {
     index: source("treadle"),
     cli: source("cli", "main"),
     "loader-worker": source("data", "loader/loader-worker"),
+    "launch-rank": source("cli", "launch/launch-rank"),
     ...Object.fromEntries(subpaths.map((key) => [key.slice(2), source(key.slice(2))])),
   };
   await build({

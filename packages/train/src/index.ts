@@ -1,1 +1,28 @@
-export {};
+import "./hooks/stock-hooks.js";
+
+export * from "./artifacts/index.js";
+export * from "./checkpoint/index.js";
+export { HOOKS, type Hook } from "./hooks/hook.js";
+export { LOSSES, type Loss, type LossConfig, type LossTypes } from "./losses.js";
+export { Accuracy, type AccuracyOptions } from "./metrics/accuracy.js";
+export { ConfusionMatrix, type ConfusionMatrixOptions } from "./metrics/confusion-matrix.js";
+export { METRICS, type Metric, type MetricConfig, type MetricTypes } from "./metrics/metric.js";
+export { MODELS, type ModelConfig, type ModelTypes } from "./models.js";
+export { buildOptimizer, type OptimizerConfig } from "./optim/build-optimizer.js";
+export { type ClipOptions, clipGradients, computeGradients, type Gradients, gradientNorm } from "./optim/gradients.js";
+export { LossScaler, type LossScalerOptions } from "./optim/loss-scaler.js";
+export type { Optimizer, ParameterGroup } from "./optim/optimizer.js";
+export type { ParameterMatch } from "./optim/parameter-match.js";
+export { buildScheduler, type Scheduler } from "./optim/scheduler.js";
+export {
+  OPTIMIZERS,
+  type OptimizerTypes,
+  type ParameterSlot,
+  type Rates,
+  type UpdateRule,
+} from "./optim/update-rule.js";
+export { buildTrainer, defineConfig, type RunConfig, TRAINERS, type TrainerTypes } from "./trainer/build-trainer.js";
+export type { ComputedLoss, LossContext, Outputs, StepOutput } from "./trainer/loss-result.js";
+export type { BatchSource, DataOptions, OptimizerSource, SchedulerSource, TrainerOptions } from "./trainer/options.js";
+export { type SupervisedOptions, SupervisedTrainer } from "./trainer/supervised-trainer.js";
+export { type EvaluateOptions, Trainer } from "./trainer/trainer.js";

@@ -59,7 +59,7 @@ export abstract class TrainerBase<Batch = unknown> {
 
   readonly #steps: number | undefined;
   readonly #hooks = new HookList(this.spans);
-  #boundaryTasks: (() => unknown)[] = [];
+  #boundaryTasks: ((boundary: { ends: boolean }) => unknown)[] = [];
   #restored: State | undefined;
   #running = false;
 
@@ -136,12 +136,15 @@ export abstract class TrainerBase<Batch = unknown> {
 
   /** Runs the tasks of `atBoundary`, and says whether the run ends here. */
   async #closeBoundary(): Promise<boolean> {
-    for (const task of this.#boundaryTasks) await task();
-    this.#boundaryTasks = [];
     // Awaiting promises alone would starve timers, signal handlers and file writes.
     await yieldToEventLoop();
-    if (this.onAnyRank(this.stopReason !== undefined)) this.stopReason ??= "another rank stopped";
-    return this.finished || this.stopReason !== undefined;
+    // Settled once, so that the ranks agree even if a signal reaches one of them during the tasks.
+    const stops = this.onAnyRank(this.stopReason !== undefined);
+    if (stops) this.stopReason ??= "another rank stopped";
+    const ends = stops || this.finished;
+    for (const task of this.#boundaryTasks) await task({ ends });
+    this.#boundaryTasks = [];
+    return ends;
   }
 
   /** Whether the run has reached its length. */
@@ -165,8 +168,11 @@ export abstract class TrainerBase<Batch = unknown> {
     return flag;
   }
 
-  /** Runs `task` once every hook has seen the current step and, if that ends an epoch, the epoch's end. */
-  atBoundary(task: () => unknown): void {
+  /**
+   * Runs `task` once every hook has seen the current step and, if that ends an epoch, the epoch's end.
+   * `ends` says, alike on every rank, whether the run ends at this boundary.
+   */
+  atBoundary(task: (boundary: { ends: boolean }) => unknown): void {
     this.#boundaryTasks.push(task);
   }
 

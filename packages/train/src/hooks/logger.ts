@@ -1,0 +1,120 @@
+import { type Every, formatDuration, Pace, z } from "@treadle/core";
+import { drawsOn, resolveLogLevel } from "@treadle/core/internal";
+import type { SingleBar } from "cli-progress";
+import type { Trainer } from "../trainer/trainer.js";
+import { formatNumber, formatScores } from "./format.js";
+import { HOOKS, type Hook } from "./hook.js";
+
+export interface LoggerHookOptions {
+  /** Default: every 50 steps. It also writes on each epoch's last step, after an evaluation, and as the run ends. */
+  every?: Every;
+  /** How many steps the printed loss and metrics are the mean of. Default 20. */
+  window?: number;
+  /** Draw a progress bar on a terminal, in place of the lines between epochs. Default true. */
+  progressBar?: boolean;
+}
+
+const REDRAW_MS = 100;
+
+/** Prints progress, and hands what the storage has gathered to the writers. */
+export function logger({ every = { steps: 50 }, window = 20, progressBar = true }: LoggerHookOptions = {}): Hook {
+  const pace = new Pace(every);
+  let bar: SingleBar | undefined;
+  let drawnAt = 0;
+  let writtenStep = -1;
+
+  function write(trainer: Trainer<unknown>): void {
+    if (writtenStep === trainer.step) return;
+    writtenStep = trainer.step;
+    if (!bar) trainer.logger.info(`${position(trainer)}  ${status(trainer, window)}`);
+    trainer.atBoundary(() => trainer.flushWriters({ sample: true }));
+  }
+
+  function draw(trainer: Trainer<unknown>): void {
+    drawnAt = performance.now();
+    bar?.update(trainer.step, { position: position(trainer), status: status(trainer, window) });
+  }
+
+  function closeBar(): void {
+    bar?.stop();
+    bar = undefined;
+  }
+
+  return {
+    name: "Logger",
+    async beforeTrain(trainer): Promise<void> {
+      writtenStep = trainer.step;
+      const prints = ["debug", "info"].includes(resolveLogLevel(trainer.options.logLevel));
+      if (!progressBar || !prints || trainer.worldSize > 1 || !drawsOn(process.stdout)) return;
+      const { SingleBar } = (await import("cli-progress")).default;
+      const format = `{position} ${trainer.totalSteps === undefined ? "" : "{bar} "}{status}`;
+      // Trimmed lines and a visible cursor leave the terminal as it was, even after a kill.
+      const look = { barsize: 12, barCompleteChar: "█", barIncompleteChar: "░", linewrap: true, hideCursor: null };
+      bar = new SingleBar({ ...look, format, stream: process.stdout, clearOnComplete: true, forceRedraw: true });
+      bar.start(trainer.totalSteps ?? 0, trainer.step, { position: position(trainer), status: "" });
+    },
+    afterStep(trainer): void {
+      if (bar && performance.now() - drawnAt > REDRAW_MS) draw(trainer);
+      const ends =
+        trainer.finished || trainer.stopReason !== undefined || trainer.stepInEpoch === trainer.stepsPerEpoch;
+      if (pace.afterStep(trainer) || ends || trainer.scores?.step === trainer.step) write(trainer);
+    },
+    afterEpoch(trainer): void {
+      write(trainer);
+      const means = Object.fromEntries(trainHistories(trainer).map(([name, history]) => [name, history.mean]));
+      trainer.storage.nameScope("epoch", () => trainer.storage.putScalars(means));
+      trainer.logger.info(`Epoch ${trainer.epoch + 1} done: ${formatScores(means)}`);
+      trainer.atBoundary(() => trainer.flushWriters());
+    },
+    afterTrain(trainer): void {
+      closeBar();
+      if (trainer.stepInEpoch > 0) write(trainer);
+      if (!trainer.finished) trainer.logger.info(`Stopped at step ${trainer.step}: ${trainer.stopReason}.`);
+    },
+    onError: closeBar,
+  };
+}
+
+function trainHistories({ storage }: Trainer<unknown>): [string, ReturnType<typeof storage.history>][] {
+  return [...storage.histories()]
+    .filter(([name]) => name.startsWith("train/"))
+    .map(([name, history]) => [name.slice(6), history]);
+}
+
+function position({ epoch, epochs, step, totalSteps }: Trainer<unknown>): string {
+  return `epoch ${epoch + 1}${epochs ? `/${epochs}` : ""}  step ${step}${totalSteps ? `/${totalSteps}` : ""}`;
+}
+
+function status(trainer: Trainer<unknown>, window: number): string {
+  const { "time/rate": rate, "time/eta": eta } = trainer.storage.latest();
+  const [loss, ...metrics] = trainHistories(trainer).map(
+    ([name, history]) => `${name} ${formatNumber(history.avg(window))}`,
+  );
+  const speed =
+    rate === undefined ? undefined : rate >= 1 ? `${rate.toFixed(1)} steps/s` : `${(1 / rate).toFixed(1)} s/step`;
+  // A narrow terminal trims the end of the line, so the least needed comes last.
+  const parts = [
+    loss,
+    speed,
+    eta !== undefined && `eta ${formatDuration(eta)}`,
+    ...metrics,
+    `lr ${trainer.lr.toExponential(2)}`,
+  ];
+  return parts.filter(Boolean).join("  ");
+}
+
+declare module "@treadle/core" {
+  interface HookTypes {
+    Logger: LoggerHookOptions;
+  }
+}
+
+HOOKS.register(
+  "Logger",
+  z.object({
+    every: Pace.schema.default({ steps: 50 }),
+    window: z.int().positive().default(20),
+    progressBar: z.boolean().default(true),
+  }),
+  logger,
+);

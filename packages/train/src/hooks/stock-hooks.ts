@@ -1,0 +1,5 @@
+// Each of these registers itself.
+import "./evaluator.js";
+import "./logger.js";
+import "./timer.js";
+import "./ema.js";

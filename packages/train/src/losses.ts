@@ -1,0 +1,51 @@
+import { type ConfigOf, Registry, z } from "@treadle/core";
+import type { tf } from "@treadle/engine";
+import {
+  binaryCrossEntropyWithLogits,
+  crossEntropy,
+  huberLoss,
+  l1Loss,
+  mseLoss,
+  nllLoss,
+  smoothL1Loss,
+} from "@treadle/nn";
+import type { ComputedLoss } from "./trainer/loss-result.js";
+
+/** Compares a prediction with its target. It gives the mean, alone or with the `weight` that it is a mean over. */
+export type Loss = (prediction: tf.Tensor, target: tf.Tensor) => tf.Tensor | Pick<ComputedLoss, "loss" | "weight">;
+
+const none = z.object({});
+const nllOptions = z.object({ weight: z.array(z.number().min(0)).optional(), ignoreIndex: z.int().default(-100) });
+const crossEntropyOptions = nllOptions.extend({ labelSmoothing: z.number().min(0).max(1).default(0) });
+const huberOptions = z.object({ delta: z.number().positive().default(1) });
+const smoothL1Options = z.object({ beta: z.number().min(0).default(1) });
+
+/** The options of each entry of {@link LOSSES}, by name. */
+export interface LossTypes {
+  CrossEntropyLoss: z.input<typeof crossEntropyOptions>;
+  NLLLoss: z.input<typeof nllOptions>;
+  BCEWithLogitsLoss: object;
+  MSELoss: object;
+  L1Loss: object;
+  HuberLoss: z.input<typeof huberOptions>;
+  SmoothL1Loss: z.input<typeof smoothL1Options>;
+}
+
+/** `{ type, ...options }` for an entry of {@link LOSSES}. */
+export type LossConfig = ConfigOf<LossTypes>;
+
+/** The losses that a config can name. */
+export const LOSSES = new Registry<Loss, LossTypes>("loss");
+
+const weighted = { withWeight: true } as const;
+LOSSES.register(
+  "CrossEntropyLoss",
+  crossEntropyOptions,
+  (options) => (x, y) => crossEntropy(x, y, { ...options, ...weighted }),
+);
+LOSSES.register("NLLLoss", nllOptions, (options) => (x, y) => nllLoss(x, y, { ...options, ...weighted }));
+LOSSES.register("BCEWithLogitsLoss", none, () => binaryCrossEntropyWithLogits);
+LOSSES.register("MSELoss", none, () => mseLoss);
+LOSSES.register("L1Loss", none, () => l1Loss);
+LOSSES.register("HuberLoss", huberOptions, (options) => (x, y) => huberLoss(x, y, options));
+LOSSES.register("SmoothL1Loss", smoothL1Options, (options) => (x, y) => smoothL1Loss(x, y, options));

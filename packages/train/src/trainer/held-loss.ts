@@ -1,0 +1,58 @@
+import { tf } from "@treadle/engine";
+import { mapTensors } from "@treadle/nn";
+import { type ComputedLoss, checkWeight, type Outputs } from "./loss-result.js";
+
+/** The numbers of one piece of a batch. */
+export interface Reading {
+  weight: number;
+  /** The loss and each metric. */
+  values: Record<string, number>;
+}
+
+/** A `computeLoss` result that has outlived the tidy scope it was made in, until its numbers are read. */
+export class HeldLoss {
+  readonly #numbers: (number | tf.Tensor)[];
+  readonly #names: string[];
+  readonly #outputs: Outputs;
+
+  constructor({ loss, weight, metrics = {}, outputs = {} }: ComputedLoss, samples: number) {
+    // Clones, since any of these may be a tensor that the user goes on owning.
+    const hold = (tensor: tf.Tensor): tf.Tensor => tf.keep(tf.clone(tensor));
+    this.#names = ["loss", ...Object.keys(metrics)];
+    this.#numbers = [weight ?? samples, loss, ...Object.values(metrics)].map((value) =>
+      typeof value === "number" ? value : hold(value),
+    );
+    this.#outputs = mapTensors(outputs, hold);
+  }
+
+  /** Reads all the numbers in one trip to the engine, and `extra`, a scalar that is disposed here, with them. */
+  read(extra?: tf.Tensor): Reading & { extra: number } {
+    const numbers = [...this.#numbers, extra ?? 0];
+    const tensors = numbers.filter((value) => typeof value !== "number");
+    const packed = tf.tidy(() => tf.stack(tensors.map(asFloatScalar)));
+    tf.dispose(tensors);
+    try {
+      const data = packed.dataSync();
+      let next = 0;
+      const [weight, ...rest] = numbers.map((value) => (typeof value === "number" ? value : data[next++]));
+      const values = Object.fromEntries(this.#names.map((name, index) => [name, rest[index]]));
+      return { weight: checkWeight(weight), values, extra: rest[this.#names.length] };
+    } finally {
+      packed.dispose();
+    }
+  }
+
+  /** Hands the outputs over, unmarked, so that a hook's own `tf.keep` can be told from ours. */
+  takeOutputs(): Outputs {
+    return mapTensors(this.#outputs, (tensor) => Object.assign(tensor, { kept: false }));
+  }
+
+  dispose(): void {
+    tf.dispose([this.#numbers, this.#outputs]);
+  }
+}
+
+function asFloatScalar(tensor: tf.Tensor): tf.Tensor {
+  const float = tensor.dtype === "float32" ? tensor : tf.cast(tensor, "float32");
+  return float.rank === 0 ? float : tf.reshape(float, []);
+}

@@ -1,0 +1,137 @@
+import { isPlainObject } from "@treadle/core/internal";
+import type { HostArray, LoadedBatch } from "@treadle/data";
+import { tf } from "@treadle/engine";
+import type { Outputs, StepOutput } from "./loss-result.js";
+
+/** A micro-batch. `open` makes its tensors, so call it inside `tf.tidy`. */
+export interface Piece {
+  size: number;
+  open(): unknown;
+}
+
+/** A loaded batch as tensors, and the owner of every tensor that lives as long as its step does. */
+export class LiveBatch {
+  /** Undefined when this rank's share is empty. */
+  readonly batch: unknown;
+  readonly #firstId: number;
+  readonly #owned: unknown[] = [];
+
+  constructor(readonly loaded: LoadedBatch) {
+    this.batch = toTensors(loaded.batch);
+    this.#firstId = this.own(tensorsIn(this.batch))[0]?.id ?? Infinity;
+  }
+
+  /** Cuts `batch`, which hooks may have changed, into micro-batches. */
+  pieces(batch: unknown, microBatchSize = Infinity): Piece[] {
+    const { size, pieces } = this.loaded;
+    if (size === 0) return [];
+    if (size <= microBatchSize) return [{ size, open: () => batch }];
+    if (pieces) return pieces.map((piece) => ({ size: piece.size, open: () => toTensors(piece.batch) }));
+    return Array.from({ length: Math.ceil(size / microBatchSize) }, (_, index) => {
+      const start = index * microBatchSize;
+      const end = Math.min(size, start + microBatchSize);
+      return { size: end - start, open: () => sliceRows(batch, start, end, size) };
+    });
+  }
+
+  /** One sample for a rank that must run the model in step with the others, though it has no piece. */
+  standIn(): Piece {
+    return { size: 0, open: () => toTensors(this.loaded.standIn) };
+  }
+
+  /** Disposes the tensors in `value` with this batch, unless someone calls `tf.keep` on them. */
+  own<T>(value: T): T {
+    this.#owned.push(value);
+    return value;
+  }
+
+  /** What hooks read. The outputs of several micro-batches are joined along the first axis, when first asked for. */
+  output(
+    { loss, ...metrics }: Record<string, number>,
+    parts: readonly Outputs[],
+    skipped = false,
+    gradientNorm = 0,
+  ): StepOutput {
+    let joined = parts.length <= 1 ? (parts[0] ?? {}) : undefined;
+    const joinParts = (): Outputs => this.own(untracked(() => join(parts) as Outputs));
+    return {
+      loss,
+      metrics,
+      skipped,
+      gradientNorm,
+      get outputs(): Outputs {
+        joined ??= joinParts();
+        return joined;
+      },
+    };
+  }
+
+  /** @param current What the trainer's batch is now. Tensors that a hook made for it during this step go too. */
+  dispose(current: unknown): void {
+    const added = tensorsIn(current).filter(({ id }) => id >= this.#firstId);
+    for (const tensor of [...tensorsIn(this.#owned), ...added]) {
+      if (!tensor.kept && !(tensor instanceof tf.Variable)) tensor.dispose();
+    }
+  }
+}
+
+/** Makes tensors that outlive the caller's `tf.tidy`, if there is one. */
+export function untracked<T>(make: () => T): T {
+  const { state } = tf.engine();
+  const scope = state.activeScope;
+  Object.assign(state, { activeScope: null });
+  try {
+    return make();
+  } finally {
+    state.activeScope = scope;
+  }
+}
+
+function isHostArray(value: Record<string, unknown>): value is HostArray & Record<string, unknown> {
+  return ArrayBuffer.isView(value.data) && Array.isArray(value.shape);
+}
+
+function toTensors(value: unknown): unknown {
+  if (!isPlainObject(value)) return value;
+  if (isHostArray(value)) {
+    const { data, shape } = value;
+    return data instanceof Float32Array
+      ? tf.tensor(data, shape, "float32")
+      : tf.tensor(data instanceof Int32Array ? data : Int32Array.from(data), shape, "int32");
+  }
+  return mapRecord(value, toTensors);
+}
+
+function sliceRows(value: unknown, start: number, end: number, size: number): unknown {
+  if (value instanceof tf.Tensor) return value.shape[0] === size ? tf.slice(value, start, end - start) : value;
+  if (Array.isArray(value)) return value.length === size ? value.slice(start, end) : value;
+  return isPlainObject(value) ? mapRecord(value, (inner) => sliceRows(inner, start, end, size)) : value;
+}
+
+function join(parts: readonly unknown[]): unknown {
+  const [first] = parts;
+  if (isPlainObject(first))
+    return mapRecord(first, (_, key) => join(parts.map((part) => (part as typeof first)?.[key])));
+  if (Array.isArray(first)) return parts.flat();
+  const fits = (part: unknown): part is tf.Tensor =>
+    first instanceof tf.Tensor &&
+    part instanceof tf.Tensor &&
+    tf.util.arraysEqual(part.shape.slice(1), first.shape.slice(1));
+  if (!parts.every(fits)) return parts.at(-1);
+  return parts[0].rank === 0 ? tf.stack([...parts]) : tf.concat([...parts]);
+}
+
+function mapRecord(record: Record<string, unknown>, change: (value: unknown, key: string) => unknown): unknown {
+  const mapped: Record<string, unknown> = {};
+  for (const key in record) mapped[key] = change(record[key], key);
+  return mapped;
+}
+
+function tensorsIn(value: unknown, found: tf.Tensor[] = [], depth = 0): tf.Tensor[] {
+  if (value instanceof tf.Tensor) found.push(value);
+  // Samples may carry large or circular data of their own, deep down, where no tensor of ours is.
+  else if (depth < 6 && (Array.isArray(value) || isPlainObject(value))) {
+    for (const inner of Object.values(value)) if (typeof inner === "object") tensorsIn(inner, found, depth + 1);
+  }
+  return found;
+}

@@ -1,0 +1,85 @@
+import { ConfigError } from "@treadle/core";
+import type { ProcessGroup } from "@treadle/distributed";
+import { tf } from "@treadle/engine";
+import type { NamedWeight } from "@treadle/nn";
+import type { Gradients } from "../optim/gradients.js";
+
+/** Floats in one flat buffer: large enough to hide latency, small enough not to double a large model's memory. */
+const BUCKET_SIZE = 1 << 23;
+
+/** Gives every rank the weights of rank 0. */
+export function broadcastWeights(weights: readonly NamedWeight[], group: ProcessGroup): void {
+  if (group.worldSize === 1) return;
+  const layouts = group.allGather(weights.map(({ path, variable }) => `${path}[${variable.shape}]`).join());
+  const odd = layouts.findIndex((layout) => layout !== layouts[0]);
+  if (odd >= 0)
+    throw new ConfigError(`model: rank ${odd} has other weights than rank 0. Build the same model on every rank.`);
+  for (const { variable } of weights) {
+    const values = variable.dataSync().slice();
+    group.broadcast(values);
+    if (group.rank > 0) assign(variable, values);
+  }
+}
+
+/** The sum over all ranks of `factor` times each one's gradients for `weights`. A rank that lacks one adds zeros. */
+export function sumGradients(
+  gradients: Gradients,
+  factor: number,
+  weights: readonly NamedWeight[],
+  group: ProcessGroup,
+): Gradients {
+  const flats = buckets(weights).map((bucket) => {
+    const flatten = ({ path, variable }: NamedWeight): tf.Tensor =>
+      tf.reshape(gradients[path] ?? tf.zerosLike(variable), [-1]);
+    return { bucket, flat: tf.tidy(() => tf.mul(tf.concat(bucket.map(flatten)), factor)) };
+  });
+  tf.dispose(gradients);
+  const sums: Gradients = {};
+  for (const { bucket, flat } of flats) {
+    const values = flat.dataSync() as Float32Array;
+    flat.dispose();
+    group.allReduce(values);
+    tf.tidy(() => {
+      const sizes = bucket.map(({ variable }) => variable.size);
+      const parts = tf.split(tf.tensor1d(values), sizes);
+      for (const [index, { path, variable }] of bucket.entries())
+        sums[path] = tf.keep(tf.reshape(parts[index], variable.shape));
+    });
+  }
+  return sums;
+}
+
+/** Sets each buffer to its mean over the ranks, where this rank counts for `share` of the whole. */
+export function averageBuffers(buffers: readonly NamedWeight[], share: number, group: ProcessGroup): void {
+  if (buffers.length === 0) return;
+  // In float64, so that values on which the ranks agree come back with the same bits.
+  const flat = new Float64Array(buffers.reduce((size, { variable }) => size + variable.size, 0));
+  let offset = 0;
+  for (const { variable } of share > 0 ? buffers : [])
+    for (const value of variable.dataSync()) flat[offset++] = value * share;
+  group.allReduce(flat);
+  offset = 0;
+  for (const { variable } of buffers) {
+    const mean = flat.subarray(offset, offset + variable.size);
+    offset += variable.size;
+    assign(variable, variable.dtype === "float32" ? Float32Array.from(mean) : Int32Array.from(mean, Math.round));
+  }
+}
+
+function assign(variable: tf.Variable, values: Float32Array | Int32Array | Uint8Array): void {
+  tf.tidy(() => variable.assign(tf.tensor(values, variable.shape, variable.dtype)));
+}
+
+function buckets(weights: readonly NamedWeight[]): NamedWeight[][] {
+  const all: NamedWeight[][] = [];
+  let size = Infinity;
+  for (const weight of weights) {
+    if (size + weight.variable.size > BUCKET_SIZE) {
+      all.push([]);
+      size = 0;
+    }
+    all[all.length - 1].push(weight);
+    size += weight.variable.size;
+  }
+  return all;
+}

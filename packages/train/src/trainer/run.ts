@@ -1,0 +1,90 @@
+import { join } from "node:path";
+import { createLogger, type Logger, type LogLevel, type State } from "@treadle/core";
+import type { ProcessGroup } from "@treadle/distributed";
+import { openRunFolder } from "../checkpoint/run-folder.js";
+import { saveConfig } from "./save-config.js";
+import { SignalWatch } from "./signals.js";
+import type { WriterSet } from "./writer-set.js";
+
+interface RunOptions {
+  runDir?: string;
+  resume?: boolean | string;
+  logLevel?: LogLevel;
+}
+
+type Folder = Awaited<ReturnType<typeof openRunFolder>>;
+
+/** What one call of `train` holds of the world outside: the run folder, the writers, the signal handlers. */
+export class Run {
+  writers: WriterSet | undefined;
+  #signals: SignalWatch | undefined;
+
+  private constructor(
+    readonly options: RunOptions,
+    readonly group: ProcessGroup,
+    readonly folder: Folder,
+    readonly logger: Logger,
+  ) {}
+
+  static async open(options: RunOptions, group: ProcessGroup, early: Logger): Promise<Run> {
+    const { runDir, resume, logLevel: level } = options;
+    // Until the folder is ours, its log is not. What is said meanwhile is added afterwards.
+    const said: [keyof Logger, string][] = [];
+    const hold = (severity: keyof Logger) => (message: string) => void said.push([severity, message]);
+    const holder: Logger = { debug: hold("debug"), info: hold("info"), warn: hold("warn"), error: hold("error") };
+    let logger = early;
+    try {
+      const folder = await openRunFolder({ runDir, resume, group, logger: holder });
+      if (runDir !== undefined) logger = createLogger({ level, rank: group.rank, file: join(runDir, "train.log") });
+      return new Run(options, group, folder, logger);
+    } finally {
+      for (const severity of ["debug", "info", "warn", "error"] as const)
+        holder[severity] = (message) => logger[severity](message);
+      for (const [severity, message] of said) logger[severity](message);
+    }
+  }
+
+  /** The checkpoint that the run resumes from. */
+  get resumed(): { path: string; state: State } | undefined {
+    return this.folder.resumed;
+  }
+
+  /** Marks the point after which the folder is changed: everything before it may still fail and leave it as it was. */
+  begin(config: Record<string, unknown>): void {
+    this.folder.begin();
+    if (this.options.runDir !== undefined && this.group.rank === 0) saveConfig(this.options.runDir, config);
+  }
+
+  watchSignals(stop: (reason: string) => void): void {
+    this.#signals = new SignalWatch((signal) => {
+      const saves = this.options.runDir === undefined ? "" : " and saving";
+      this.logger.warn(
+        `${signal}: finishing this step${saves}. Ctrl-C${signal === "SIGINT" ? " again" : " twice"} ends at once.`,
+      );
+      stop(signal);
+    });
+  }
+
+  /** Frees the checkpoint's tensors. */
+  releaseCheckpoint(): void {
+    this.folder.resumed?.dispose();
+  }
+
+  async close(): Promise<void> {
+    try {
+      this.releaseCheckpoint();
+      await this.writers?.close();
+      await this.folder.close();
+    } finally {
+      this.#signals?.remove();
+    }
+  }
+
+  /** Ends the process if a signal came to any rank, so that the script does not go on as if the run were complete. */
+  exitIfSignalled(): void {
+    const code = Int32Array.of(this.#signals?.exitCode ?? 0);
+    // This also keeps the other ranks from leaving, which would end the job, while rank 0 is saving.
+    this.group.allReduce(code, "max");
+    if (code[0] !== 0) process.exit(code[0]);
+  }
+}

@@ -1,0 +1,465 @@
+import { randomInt } from "node:crypto";
+import { ConfigError, createLogger, type State, TrainerBase, type Writer, type WriterConfig } from "@treadle/core";
+import { PHASES, type Phase } from "@treadle/core/internal";
+import { DataLoader, type DataSource } from "@treadle/data";
+import { isNamedSource } from "@treadle/data/internal";
+import { type ProcessGroup, processGroup } from "@treadle/distributed";
+import { setSeed, type tf, withPrecision } from "@treadle/engine";
+import { getSeed, selectRandomStream } from "@treadle/engine/internal";
+import { type Model, namedWeights, setTraining } from "@treadle/nn";
+import { loadWeights } from "../checkpoint/load-weights.js";
+import { openRunFolder } from "../checkpoint/run-folder.js";
+import { defaultHooks } from "../hooks/default-hooks.js";
+import type { Metric, MetricConfig } from "../metrics/metric.js";
+import { MODELS } from "../models.js";
+import type { Gradients } from "../optim/gradients.js";
+import { LossScaler } from "../optim/loss-scaler.js";
+import type { Optimizer } from "../optim/optimizer.js";
+import { buildScheduler, type Scheduler } from "../optim/scheduler.js";
+import { buildOptimizers, scheduleFor, startEngine } from "./build-parts.js";
+import { buildMetrics, runEvaluation } from "./evaluation.js";
+import { LiveBatch } from "./live-batch.js";
+import type { ComputedLoss, LossContext, StepOutput } from "./loss-result.js";
+import { ModelState } from "./model-state.js";
+import { ONLY, Optimization } from "./optimization.js";
+import {
+  type BatchSource,
+  describeOptions,
+  isBatchSource,
+  mapNamed,
+  type OptimizerSource,
+  type ResolvedOptions,
+  required,
+  resolveOptions,
+  type SchedulerSource,
+  type TrainerOptions,
+} from "./options.js";
+import { broadcastWeights } from "./rank-sync.js";
+import { Run } from "./run.js";
+import { compareRuns, type RunIdentity } from "./run-identity.js";
+import { WriterSet } from "./writer-set.js";
+
+type Awaitable<T> = T | Promise<T>;
+
+/** Keeps the random draws of one kind of work apart from the others'. */
+const STREAM = { build: 0, hooks: 1, train: 2, evaluate: 3 };
+
+/** With no `Logger` hook due, records are still written once this many steps have some. */
+const MAX_BACKLOG = 1000;
+
+/** What one evaluation may do differently. */
+export interface EvaluateOptions<Batch> {
+  /** Default: `data.val`. */
+  data?: DataSource | BatchSource;
+  /** Default: the trainer's. */
+  metrics?: readonly (Metric<Batch> | MetricConfig)[];
+  /** Tensors by path that stand in for the model's during this evaluation. */
+  weights?: Readonly<Record<string, tf.Tensor>>;
+}
+
+/**
+ * Trains a model. Subclass it and give `computeLoss`; the trainer loads the batches, applies the updates, keeps the
+ * ranks together, and disposes every tensor that `computeLoss` makes.
+ */
+export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends TrainerBase<Batch> {
+  declare output: StepOutput;
+  readonly options: ResolvedOptions<Batch>;
+  readonly runDir: string | undefined;
+  /** The processes of this run; one process is a group too. */
+  readonly group: ProcessGroup = processGroup();
+  /** From `buildModel`. Like the other built parts, it is there from `beforeTrain` or `beforeEval` on. */
+  model!: Model;
+  /** By name; a single optimizer is named "default". */
+  optimizers: Readonly<Record<string, Optimizer>> = {};
+  schedulers: Readonly<Record<string, Scheduler | undefined>> = {};
+  scaler!: LossScaler;
+  /** The `Evaluator` hook's newest scores. */
+  scores: { step: number; values: Record<string, number> } | undefined;
+  /** @internal The `trainer` entry of the config that this trainer was built from. */
+  entry: unknown;
+
+  #seed = 0;
+  #weights: ModelState | undefined;
+  #metrics: readonly Metric[] = [];
+  #optimization: Optimization | undefined;
+  #run: Run | undefined;
+  #trainLoader: BatchSource | undefined;
+  #valLoader: BatchSource | undefined;
+  #live: LiveBatch | undefined;
+  #usedLr: number | undefined;
+  #hasTrained = false;
+
+  constructor(options: TrainerOptions<Batch>) {
+    const resolved = resolveOptions(options);
+    super(resolved as ConstructorParameters<typeof TrainerBase>[0]);
+    this.options = resolved;
+    this.runDir = resolved.runDir;
+    this.rank = this.group.rank;
+    this.worldSize = this.group.worldSize;
+    this.logger = createLogger({ level: resolved.logLevel, rank: this.rank });
+    this.output = { loss: 0, metrics: {}, outputs: {}, skipped: false, gradientNorm: 0 };
+    // So that the seed also governs what a subclass makes in its fields.
+    if (resolved.seed !== undefined) setSeed(resolved.seed);
+  }
+
+  /** The loss of one batch, or of one micro-batch. It must be synchronous. Every tensor made here is disposed for you. */
+  protected abstract computeLoss(batch: Batch, context: LossContext): ComputedLoss;
+
+  /** Default: the `model` option. */
+  protected buildModel(): Awaitable<Model> {
+    return MODELS.build(required(this.options.model, "model", "buildModel"), undefined, "model");
+  }
+
+  /** Default: from the `optimizer` option. An override may give configs or optimizers, and may read `this.model`. */
+  protected buildOptimizer(): Awaitable<OptimizerSource> {
+    const built = buildOptimizers(required(this.options.optimizer, "optimizer", "buildOptimizer"), this.model);
+    return built[ONLY] ?? built;
+  }
+
+  /** Called for each optimizer. Default: from the `scheduler` option. */
+  protected buildScheduler(_optimizer?: Optimizer, name = ONLY): Awaitable<SchedulerSource | undefined> {
+    return scheduleFor(this.options.scheduler, name, Object.keys(this.optimizers));
+  }
+
+  /** Default: from the `lossScale` option. */
+  protected buildScaler(): Awaitable<LossScaler> {
+    const { lossScale = this.options.precision === "float16" } = this.options;
+    if (lossScale instanceof LossScaler) return lossScale;
+    return new LossScaler(typeof lossScale === "boolean" ? { enabled: lossScale } : lossScale);
+  }
+
+  /** Called on rank 0 alone. Default: the `writers` option, or JSON lines and TensorBoard in the run folder. */
+  protected buildWriters(): Awaitable<readonly (Writer | WriterConfig)[]> {
+    return this.options.writers ?? (this.runDir === undefined ? [] : [{ type: "JsonLines" }, { type: "TensorBoard" }]);
+  }
+
+  /** Default: a loader of `data.train`. An override may give a loader, or a dataset to be loaded as `data` says. */
+  protected buildTrainLoader(): Awaitable<BatchSource | DataSource> {
+    return this.#openLoader(required(this.options.data?.train, "data.train", "buildTrainLoader"), "train");
+  }
+
+  /** Default: a loader of `data.val`, if there is one. */
+  protected buildValLoader(): Awaitable<BatchSource | DataSource | undefined> {
+    const val = this.options.data?.val;
+    return val && this.#openLoader(val, "val");
+  }
+
+  /** The only optimizer, or the first. */
+  get optimizer(): Optimizer {
+    return Object.values(this.optimizers)[0];
+  }
+
+  /** The rate of the first group, as used by this step. */
+  get lr(): number {
+    return this.#usedLr ?? this.optimizer?.groups[0].lr ?? 0;
+  }
+
+  /** The seed in force, once the run has started. */
+  get seed(): number {
+    return this.#seed;
+  }
+
+  /** In `afterStep`: this step's gradients by path, unscaled and not clipped. They are disposed with the step. */
+  gradients(): Gradients {
+    return (this.#live && this.#optimization?.gradients(this.#live)) ?? {};
+  }
+
+  override async train(): Promise<void> {
+    try {
+      await super.train();
+    } catch (error) {
+      if (this.worldSize > 1) {
+        // The other ranks wait for this one in a collective, and would until their time-out.
+        this.logger.error(
+          error instanceof Error && !(error instanceof ConfigError) ? String(error.stack) : String(error),
+        );
+        this.group.abort(1);
+      }
+      throw error;
+    }
+    const run = this.#run;
+    this.#run = undefined;
+    run?.exitIfSignalled();
+  }
+
+  protected async *batches(epoch: number, start: number): AsyncIterable<Batch> {
+    for await (const loaded of (this.#trainLoader as BatchSource).batches(epoch, start)) {
+      const live = new LiveBatch(loaded);
+      this.#live = live;
+      this.#usedLr = undefined;
+      try {
+        yield live.batch as Batch;
+      } finally {
+        this.#live = undefined;
+        this.#optimization?.release();
+        live.dispose(this.batch);
+      }
+    }
+  }
+
+  /** One update of each optimizer on `this.batch`. It leaves its numbers in `this.output`. */
+  protected runStep(): void | Promise<void> {
+    if (!this.#live || !this.#optimization)
+      throw new Error("runStep() needs the trainer's own batches(). Override buildTrainLoader() to bring yours.");
+    this.#usedLr = this.optimizer.groups[0].lr;
+    this.output = this.#optimization.run({
+      step: this.step + 1,
+      live: this.#live,
+      batch: this.batch,
+      logger: this.logger,
+      computeLoss: (batch, { optimizer, turn, piece }) => {
+        selectRandomStream(this.#seed, STREAM.train, this.step, this.rank, piece, turn);
+        return this.computeLoss(batch as Batch, { training: true, optimizer });
+      },
+    });
+    this.#record();
+  }
+
+  #record(): void {
+    const { storage, output } = this;
+    const options = { sampled: true, smoothingHint: true, n: this.#live?.loaded.globalSize };
+    storage.putScalar("lr", this.lr, { sampled: true });
+    if (this.scaler.enabled) storage.putScalar("lossScale", this.scaler.scale, { sampled: true });
+    // A step with no weight has no loss, and its 0 would bend the curves.
+    if (output.skipped && output.gradientNorm === 0) return;
+    storage.putScalar("train/loss", output.loss, options);
+    storage.putScalar("gradientNorm", output.gradientNorm, options);
+    for (const name in output.metrics) storage.putScalar(`train/${name}`, output.metrics[name], options);
+    if (storage.backlog > MAX_BACKLOG) this.atBoundary(() => this.flushWriters());
+  }
+
+  /**
+   * Weighted means of the loss and its metrics over the validation data, and the scores of the `metrics` option.
+   * Before `train`, it first builds the model and loads `resume` or `weights`. Every rank must call it.
+   */
+  async evaluate({ data, metrics, weights }: EvaluateOptions<Batch> = {}): Promise<Record<string, number>> {
+    const modelState = this.#weights ?? (await this.#prepareToEvaluate());
+    const own = data === undefined ? this.#valLoader : undefined;
+    const loader =
+      own ??
+      (await this.#openLoader(required(data ?? (await this.buildValLoader()), "data.val", "buildValLoader"), "val"));
+    const { batch, output } = this;
+    const swaps = modelState.swaps;
+    try {
+      return await this.spans.run("evaluate", async () => {
+        setTraining(this.model, false);
+        await this.callHooks("beforeEval");
+        if (weights) modelState.swapIn(weights);
+        const scores = await runEvaluation({
+          loader,
+          metrics: metrics ? buildMetrics(metrics) : this.#metrics,
+          optimizers: Object.keys(this.optimizers).map((name) => (name === ONLY ? undefined : name)),
+          microBatchSize: this.options.data?.microBatchSize,
+          group: this.group,
+          computeLoss: (piece, { optimizer, ...where }) => {
+            selectRandomStream(this.#seed, STREAM.evaluate, where.batch, this.rank, where.piece);
+            return withPrecision(this.options.precision, () =>
+              this.computeLoss(piece as Batch, { training: false, optimizer }),
+            );
+          },
+          afterBatch: (seen, result) => {
+            Object.assign(this, { batch: seen, output: result });
+            return this.callHooks("afterEvalStep");
+          },
+        });
+        await this.callHooks("afterEval", scores);
+        return scores;
+      });
+    } finally {
+      Object.assign(this, { batch, output });
+      modelState.unwind(swaps);
+      if (this.#trainLoader) setTraining(this.model, true);
+      if (!own && loader !== data) await loader.close?.();
+    }
+  }
+
+  /**
+   * Puts tensors in place of the model's, by path, until the function that comes back is called or the current
+   * evaluation ends. A checkpoint saved meanwhile holds the displaced weights.
+   */
+  swapWeights(weights: Readonly<Record<string, tf.Tensor>>): () => void {
+    const modelState = this.#weights as ModelState;
+    const swaps = modelState.swaps;
+    modelState.swapIn(weights);
+    return () => modelState.unwind(swaps);
+  }
+
+  /** Hands the storage's waiting records to the writers; with `sample`, this step's loss, metrics and rate too. */
+  async flushWriters(options?: { sample?: boolean }): Promise<void> {
+    const records = this.storage.drain(options);
+    await this.#run?.writers?.write(records);
+  }
+
+  override onAnyRank(flag: boolean): boolean {
+    if (this.worldSize === 1) return flag;
+    const votes = Int32Array.of(Number(flag));
+    this.group.allReduce(votes, "max");
+    return votes[0] === 1;
+  }
+
+  override async snapshot(): Promise<State> {
+    return {
+      model: this.#weights?.stateDict(),
+      ...this.#optimization?.stateDict(),
+      ...(await super.snapshot()),
+      scores: structuredClone(this.scores),
+      run: this.#identity(),
+    };
+  }
+
+  override async restore(state: State): Promise<void> {
+    this.#weights?.loadStateDict(state.model as Record<string, tf.Tensor>);
+    this.#optimization?.loadStateDict(state);
+    this.scores = structuredClone(state.scores) as this["scores"];
+    await super.restore(state);
+  }
+
+  protected override callHooks(phase: Phase, ...details: unknown[]): Promise<void> {
+    // Hooks draw the same numbers whether or not the run was resumed just before.
+    selectRandomStream(this.#seed, STREAM.hooks, this.step, this.rank, PHASES.indexOf(phase));
+    if (phase === "beforeStep") this.#run?.releaseCheckpoint();
+    return super.callHooks(phase, ...details);
+  }
+
+  protected override async setUp(): Promise<void> {
+    const { options } = this;
+    // A second call goes on from memory, in a folder that holds this trainer's own checkpoints.
+    const resume = this.#hasTrained ? this.runDir !== undefined && "auto" : options.resume;
+    const run = await Run.open({ ...options, resume }, this.group, this.logger);
+    this.#run = run;
+    this.logger = run.logger;
+    const resumed = this.#hasTrained ? undefined : run.resumed;
+    const engine = await this.#prepare(resumed?.state);
+
+    this.#trainLoader = await this.#openLoader(await this.buildTrainLoader(), "train");
+    const val = await this.buildValLoader();
+    this.#valLoader = val && (await this.#openLoader(val, "val"));
+    this.stepsPerEpoch = this.#trainLoader.length;
+    this.#optimization ??= await this.#buildOptimization();
+    this.setDefaultHooks(defaultHooks({ ...options, evaluates: val !== undefined }, this.hooks));
+
+    if (resumed) {
+      compareRuns(resumed.state.run as RunIdentity, this.#identity(), this.logger);
+      await this.restore(resumed.state);
+      this.logger.info(`Resumed from ${resumed.path} at step ${this.step}.`);
+    }
+    run.begin({ trainer: this.entry, ...describeOptions(options), seed: this.#seed });
+    const context = { runDir: this.runDir, step: this.step, logger: this.logger };
+    if (this.rank === 0) run.writers = await WriterSet.open(await this.buildWriters(), context);
+    if (options.handleSignals) run.watchSignals(this.stop);
+    this.logger.info(this.#describeRun(engine));
+    setTraining(this.model, true);
+    this.#hasTrained = true;
+  }
+
+  protected override async tearDown(): Promise<void> {
+    const loaders = [this.#trainLoader, this.#valLoader];
+    this.#trainLoader = undefined;
+    this.#valLoader = undefined;
+    try {
+      await this.flushWriters();
+      for (const loader of loaders) await loader?.close?.();
+      if (this.#weights) setTraining(this.model, false);
+    } finally {
+      await this.#run?.close();
+    }
+  }
+
+  /** Starts the engine, settles the seed, and builds what both training and evaluation need. */
+  async #prepare(saved: State | undefined): Promise<string> {
+    const { name, device } = await startEngine(this.options as ResolvedOptions<never>);
+    if (!this.#weights) {
+      const seed =
+        this.options.seed ?? (saved?.run as RunIdentity | undefined)?.seed ?? getSeed() ?? randomInt(2 ** 31);
+      this.#seed = this.group.broadcastValue(seed);
+      selectRandomStream(this.#seed, STREAM.build);
+      this.model = await this.buildModel();
+      const weights = namedWeights(this.model);
+      this.optimizers = buildOptimizers(await this.buildOptimizer(), this.model);
+      this.#metrics = buildMetrics(this.options.metrics);
+      if (this.options.weights && !saved) await loadWeights(this.model, this.options.weights, { logger: this.logger });
+      broadcastWeights(weights, this.group);
+      this.#weights = new ModelState(weights);
+    }
+    return `the ${name} engine (${device})`;
+  }
+
+  async #prepareToEvaluate(): Promise<ModelState> {
+    const folder = await openRunFolder({ ...this.options, group: this.group, logger: this.logger, readOnly: true });
+    try {
+      await this.#prepare(folder.resumed?.state);
+      const { state } = folder.resumed ?? {};
+      // Hooks that only training has are not here to take their state.
+      const present = ([name]: [string, unknown]): boolean => this.hooks.some((hook) => hook.name === name);
+      if (state)
+        await this.restore({
+          ...state,
+          hooks: Object.fromEntries(Object.entries(state.hooks as State).filter(present)),
+        });
+      return this.#weights as ModelState;
+    } finally {
+      folder.resumed?.dispose();
+      await folder.close();
+    }
+  }
+
+  async #buildOptimization(): Promise<Optimization> {
+    const { options, optimizers, group, spans } = this;
+    const sources: Record<string, SchedulerSource | undefined> = {};
+    for (const name in optimizers) sources[name] = await this.buildScheduler(optimizers[name], name);
+    const length = { totalSteps: this.totalSteps, stepsPerEpoch: this.stepsPerEpoch };
+    this.schedulers = mapNamed(sources, (source, name) => source && buildScheduler(source, optimizers[name], length));
+    this.scaler = await this.buildScaler();
+    return new Optimization({
+      ...options,
+      optimizers,
+      schedulers: this.schedulers,
+      scaler: this.scaler,
+      buffers: (this.#weights as ModelState).weights.filter(({ kind }) => kind === "buffer"),
+      microBatchSize: options.data?.microBatchSize,
+      syncBatchNorm: options.syncBatchNorm && this.worldSize > 1,
+      group,
+      spans,
+    });
+  }
+
+  async #openLoader(source: BatchSource | DataSource, use: "train" | "val"): Promise<BatchSource> {
+    if (isBatchSource(source)) return source;
+    const { train, val, valBatchSize, ...data } = required(this.options.data, "data", "buildTrainLoader");
+    const { rank, worldSize } = this;
+    const common = {
+      ...data,
+      dataset: source,
+      seed: this.#seed,
+      rank,
+      worldSize,
+      imports: this.options.imports,
+      name: `data.${use}`,
+    };
+    if (use === "train") return DataLoader.create({ ...common, standIn: this.options.syncBatchNorm && worldSize > 1 });
+    const workers = isNamedSource(source) ? data.workers : 0;
+    return DataLoader.create({
+      ...common,
+      batchSize: valBatchSize ?? data.batchSize,
+      shuffle: false,
+      dropLast: false,
+      workers,
+    });
+  }
+
+  #identity(): RunIdentity {
+    const { batchSize, shuffle = true, dropLast = false } = this.options.data ?? {};
+    const { totalSteps, worldSize } = this;
+    return { seed: this.#seed, batchSize, shuffle, dropLast, samples: this.#trainLoader?.size, totalSteps, worldSize };
+  }
+
+  #describeRun(engine: string): string {
+    const trained = Object.values(this.optimizers).flatMap(({ parameters }) =>
+      parameters.filter(({ trainable }) => trainable),
+    );
+    const count = trained.reduce((sum, { variable }) => sum + variable.size, 0).toLocaleString("en-US");
+    const length = this.totalSteps === undefined ? `${this.epochs} epochs` : `${this.totalSteps} steps`;
+    const processes = this.worldSize > 1 ? ` in ${this.worldSize} processes` : "";
+    return `Training ${count} parameters for ${length} on ${engine}${processes}, with seed ${this.#seed}.`;
+  }
+}
