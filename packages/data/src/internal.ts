@@ -1,1 +1,2 @@
+export { checkSameNames } from "./check-same-names.js";
 export { collateSource, dataSource, isNamedSource } from "./schemas.js";

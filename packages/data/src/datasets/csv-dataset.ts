@@ -103,7 +103,7 @@ function rowsOf(table: Table, names: readonly string[], missing?: number): (inde
   return (index) => values.subarray(index * width, (index + 1) * width);
 }
 
-/** Names that differ only in letter case or spacing are one class, unless `classes` lists both. */
+/** Names that differ only in letter case, spacing or a final full stop are one class, unless `classes` lists both. */
 function numberClasses(
   table: Table,
   label: string,
@@ -113,7 +113,8 @@ function numberClasses(
   const spellings = [...new Set(cells)].filter(Boolean);
   // But "a" and "A", as in a set of letters, are two.
   const keepsCase = spellings.every((name) => name.length === 1);
-  const fold = (name: string): string => (keepsCase ? name : name.normalize("NFKC").toLowerCase().replace(/\s+/g, " "));
+  const fold = (name: string): string =>
+    keepsCase ? name : name.normalize("NFKC").toLowerCase().replace(/\s+/g, " ").replace(/\.$/, "");
   const firstSpellings = new Map(spellings.toReversed().map((name) => [fold(name), name]));
   const names = given ?? [...firstSpellings.keys()].sort().map((key) => firstSpellings.get(key) as string);
   const exact = new Map(names.map((name, at) => [name, at]));

@@ -107,9 +107,12 @@ function findHeader(rows: TableRow[], { header, columns = [] }: TableOptions, fi
 /** Leaves out a header that is repeated, comment lines, and the notes that follow a table after an empty row. */
 function withoutNotes(rows: TableRow[], names: string[] | undefined): TableRow[] {
   const usual = commonest(rows.slice(0, SEARCHED_ROWS).map(filledIn));
-  const isNote = (row: TableRow): boolean => usual > 1 && filledIn(row) === 1 && !row.cells.some(looksNumeric);
+  const isNote = (row: TableRow): boolean =>
+    usual > 1 && filledIn(row) === 1 && !!row.cells[0] && !looksNumeric(row.cells[0]);
+  const lineAfter = ({ line, cells }: TableRow): number => line + cells.join().split("\n").length;
   let end = rows.length;
-  for (let at = rows.length - 1; at > 0 && isNote(rows[at]); at--) if (rows[at].line > rows[at - 1].line + 1) end = at;
+  for (let at = rows.length - 1; at > 0 && isNote(rows[at]); at--)
+    if (rows[at].line > lineAfter(rows[at - 1])) end = at;
   const repeats = ({ cells }: TableRow): boolean => usual > 1 && !!names?.every((name, at) => name === cells[at]);
   return rows.slice(0, end).filter((row) => !repeats(row) && !(row.cells[0].startsWith("#") && isNote(row)));
 }

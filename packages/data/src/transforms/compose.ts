@@ -1,4 +1,5 @@
 import { describeValue } from "@treadle/core/internal";
+import type { Named } from "../check-same-names.js";
 import {
   type Dataset,
   isPromise,
@@ -48,11 +49,12 @@ export function withTransforms(data: ReadyData, transforms: readonly TransformSo
   };
 }
 
-/** A dataset made from `inner` that keeps its collation and its names of classes. */
+/** A dataset made from `inner` that keeps its collation and its names of classes and features. */
 export function derive<S extends object>(
   inner: Dataset<S>,
   own: Pick<Dataset<S>, "get"> & { length?: number },
 ): Dataset<S> {
-  const classes = "classes" in inner ? { classes: inner.classes } : {};
-  return { ...classes, length: inner.length, collate: inner.collate?.bind(inner), ...own };
+  const { classes, features } = inner as Named;
+  const names: Named = { classes, features };
+  return { ...names, length: inner.length, collate: inner.collate?.bind(inner), ...own };
 }
