@@ -1,3 +1,4 @@
+export { gelu } from "@treadle/engine/internal";
 export { type Fans, type Initializer, type InitOptions, initializers, type KaimingOptions } from "./initializers.js";
 export type { AttentionMasks } from "./layers/attention-masks.js";
 export { BatchNorm, type BatchNormOptions } from "./layers/batch-norm.js";
@@ -6,7 +7,6 @@ export { ConvTranspose2d, type ConvTranspose2dOptions } from "./layers/conv-tran
 export { Conv2d, type Conv2dOptions } from "./layers/conv2d.js";
 export { Dropout } from "./layers/dropout.js";
 export { Embedding, type EmbeddingOptions } from "./layers/embedding.js";
-export { gelu } from "./layers/gelu.js";
 export { GroupNorm, type GroupNormOptions, InstanceNorm } from "./layers/group-norm.js";
 export { LayerNorm, type LayerNormOptions } from "./layers/layer-norm.js";
 export { Linear, type LinearOptions } from "./layers/linear.js";

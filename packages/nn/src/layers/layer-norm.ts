@@ -1,4 +1,5 @@
 import { tf } from "@treadle/engine";
+import { layerNorm } from "@treadle/engine/internal";
 import { check, checkCount, checkInput, checkNonNegative, checkOptions } from "../checks.js";
 import { Module } from "../module.js";
 
@@ -33,7 +34,7 @@ export class LayerNorm extends Module {
   override forward(x: tf.Tensor): tf.Tensor {
     const shape = this.#shape;
     checkInput(this, x, ["...", ...shape.slice(0, -1)].join(", "), shape[shape.length - 1]);
-    if (shape.length === 1) return tf.tidy(() => layerNorm(x, this.weight, this.bias, this.eps));
+    if (shape.length === 1) return layerNorm(x, this.weight, this.bias, this.eps);
     const fits = tf.util.arraysEqual(x.shape.slice(-shape.length), shape);
     check(fits, `${this}`, `an input of shape [..., ${shape.join(", ")}]`, x, "The layout is channels-last.");
     return tf.tidy(() => {
@@ -46,11 +47,4 @@ export class LayerNorm extends Module {
   override toString(): string {
     return `LayerNorm(${this.#shape.join(", ")})`;
   }
-}
-
-function layerNorm(x: tf.Tensor, scale: tf.Tensor | undefined, offset: tf.Tensor | undefined, eps: number): tf.Tensor {
-  const centred = tf.sub(x, tf.mean(x, -1, true));
-  const y = tf.mul(centred, tf.rsqrt(tf.add(tf.mean(tf.square(centred), -1, true), eps)));
-  const scaled = scale ? tf.mul(y, scale) : y;
-  return offset ? tf.add(scaled, offset) : scaled;
 }

@@ -1,10 +1,10 @@
 import { tf } from "@treadle/engine";
+import { gelu } from "@treadle/engine/internal";
 import { check, checkCount, checkFraction, checkInput, checkOptions } from "../checks.js";
 import type { InitOptions } from "../initializers.js";
 import { Module } from "../module.js";
 import type { AttentionMasks } from "./attention-masks.js";
 import { dropout } from "./dropout.js";
-import { gelu } from "./gelu.js";
 import { LayerNorm } from "./layer-norm.js";
 import { Linear } from "./linear.js";
 import { MultiHeadAttention } from "./multi-head-attention.js";
