@@ -1,6 +1,6 @@
 import type { Tensor } from "@tensorflow/tfjs-core";
 import { core } from "../patches/core.js";
-import { div, float, mul, narrow, product, reshape, sum, widen } from "./basics.js";
+import { div, float, mul, narrow, product, reshape, run, sum, widen } from "./basics.js";
 import type { Rule, Rules } from "./rule.js";
 
 type Axis = number | number[];
@@ -52,10 +52,20 @@ function runningProduct(x: Tensor, { axis: given, exclusive, reverse }: ScanAttr
   return y;
 }
 
+function fromTheFront(kernel: string, x: Tensor, attrs: ScanAttrs): Tensor {
+  return run(kernel, { x }, { ...attrs, axis: core.util.parseAxisParam(attrs.axis, x.shape)[0] });
+}
+
 /** Reductions and scans. */
 export const REDUCTIONS: Rules = {
-  Cumprod: { lower: ({ x }, attrs: ScanAttrs) => runningProduct(x, attrs) },
+  // tfjs's own scan kernels misread a negative axis.
+  Cumprod: {
+    when: (_, { axis }: ScanAttrs, recorded) => recorded || axis < 0,
+    lower: ({ x }, attrs: ScanAttrs) => (attrs.axis < 0 ? fromTheFront("Cumprod", x, attrs) : runningProduct(x, attrs)),
+  },
   Cumsum: {
+    when: (_, { axis }: ScanAttrs) => axis < 0,
+    lower: ({ x }, attrs: ScanAttrs) => fromTheFront("Cumsum", x, attrs),
     backward: (dy, _, { axis, exclusive, reverse }: ScanAttrs) => ({
       x: () => core.cumsum(dy, axis, exclusive, !reverse),
     }),

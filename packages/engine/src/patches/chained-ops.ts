@@ -7,7 +7,7 @@ expandDims expm1 fft floor floorDiv gather greater greaterEqual ifft irfft isFin
 leakyRelu less lessEqual localResponseNormalization log log1p logSigmoid logSoftmax logSumExp
 logicalAnd logicalNot logicalOr logicalXor matMul max maxPool maximum mean min minimum mirrorPad
 mod mul neg norm notEqual oneHot onesLike pad pool pow prelu prod reciprocal relu relu6 reshape
-resizeBilinear resizeNearestNeighbor reverse rfft round rsqrt selu separableConv2d sigmoid sign sin
+reverse rfft round rsqrt selu separableConv2d sigmoid sign sin
 sinh slice softmax softplus spaceToBatchND split sqrt square squaredDifference squeeze step
 stridedSlice sub sum tan tanh tile topk transpose unique unsortedSegmentSum unstack where zerosLike`.split(/\s+/);
 
@@ -49,6 +49,11 @@ export function installChainedOps(core: typeof Core): void {
       return core.stack([this, ...[others].flat()], axis);
     },
   };
+  for (const name of ["resizeBilinear", "resizeNearestNeighbor"] as const) {
+    methods[name] = function (size: [number, number], alignCorners?: boolean, halfPixelCenters?: boolean) {
+      return core.image[name](this as Core.Tensor4D, size, alignCorners, halfPixelCenters);
+    };
+  }
   for (const name of OPS) {
     methods[name] = function (...args: unknown[]) {
       return ops[name](this, ...args);
