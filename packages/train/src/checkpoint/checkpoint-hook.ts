@@ -90,7 +90,7 @@ class CheckpointHook implements Hook<SavedTrainer> {
   afterTrain(trainer: SavedTrainer): void {
     if (trainer.runDir === undefined) return;
     trainer.atBoundary(async () => {
-      await this.#saveIfDue(trainer, { isEnd: true });
+      await this.#saveIfDue(trainer, { isLast: true });
       const failure = await this.#saver?.settled();
       await this.#saver?.finish();
       if (failure) throw failure;
@@ -111,18 +111,17 @@ class CheckpointHook implements Hook<SavedTrainer> {
   #queue(trainer: SavedTrainer): void {
     if (this.#isQueued || trainer.runDir === undefined) return;
     this.#isQueued = true;
-    trainer.atBoundary(() => {
+    trainer.atBoundary(({ ends }) => {
       this.#isQueued = false;
-      return this.#saveIfDue(trainer, { isEnd: false });
+      // A stopped run is saved before afterTrain, which the unbroken run would not have seen at this point.
+      return this.#saveIfDue(trainer, { isLast: ends && !trainer.finished });
     });
   }
 
-  async #saveIfDue(trainer: SavedTrainer, { isEnd }: { isEnd: boolean }): Promise<void> {
+  async #saveIfDue(trainer: SavedTrainer, { isLast }: { isLast: boolean }): Promise<void> {
     const { final, publishOn } = this.#options;
     const { step, epoch } = trainer;
-    // A stopped run is saved before afterTrain, which the unbroken run would not have seen at this point.
-    const isStopping = !isEnd && !trainer.finished && trainer.onAnyRank(trainer.stopReason !== undefined);
-    if (final && (isEnd || isStopping) && this.#finalStep !== step) this.#due.add("final");
+    if (final && isLast && this.#finalStep !== step) this.#due.add("final");
     const records = await this.#newRecords(trainer);
     if (this.#goals.length > 0 && trainer.onAnyRank(records.length > 0)) this.#due.add("best");
     if (this.#due.size > 0) {
@@ -139,7 +138,8 @@ class CheckpointHook implements Hook<SavedTrainer> {
       const best = [...standing, ...records].sort((a, b) => rank(a) - rank(b));
       const finite = Object.entries(freshScores(trainer) ?? {}).filter(([, value]) => Number.isFinite(value));
       const scores = { ...earlier?.scores, ...Object.fromEntries(finite) };
-      const isProvisional = final && !isEnd && trainer.finished;
+      // The final save will replace this one, and be published in its place.
+      const isProvisional = final && !isLast && trainer.finished;
       const publish = !isProvisional && reasons.some((reason) => publishOn?.includes(reason) ?? true);
       saver?.start(state, { step, epoch, savedAt: new Date().toISOString(), reasons, scores, best }, { publish });
       if (this.#due.has("final")) this.#finalStep = step;

@@ -126,7 +126,7 @@ describe("loadWeights", () => {
       /"pos": expected the shape \[1\]; got \[2\]/,
     );
     await expect(loadWeights(model, { from, dropMismatched: ["a"] })).rejects.toThrow(/"pos"/);
-    const { mismatched } = await loadWeights(model, { from, dropMismatched: ["pos"] });
+    const { mismatched } = await loadWeights(model, { from, dropMismatched: [{ pattern: "^p" }] });
     expect([mismatched, valuesOf(model)]).toEqual([[{ path: "pos", expected: [1], got: [2] }], [1, 0]]);
   });
 

@@ -2,8 +2,11 @@ import { z } from "@treadle/core";
 import type { CheckpointChoice } from "./choose-checkpoint.js";
 import { checkpointChoice } from "./read-checkpoint.js";
 
-/** A whole path or its leading parts ("head" matches `head.weight`, not `head2.weight`), or a regular expression. */
-export type PathPattern = string | RegExp;
+/**
+ * A whole path or its leading parts ("head" matches `head.weight`, not `head2.weight`), or a regular expression, which
+ * a config file writes as `{ pattern }`.
+ */
+export type PathPattern = string | RegExp | { pattern: string; flags?: string };
 
 /** Where weights come from, and how their names map to the model's paths. Names change in the order listed here. */
 export interface WeightSourceOptions {
@@ -37,7 +40,18 @@ export interface WeightSourceOptions {
 /** A path or a URL, alone or with options. */
 export type WeightSource = string | WeightSourceOptions;
 
-const patterns = z.array(z.union([z.string().min(1), z.instanceof(RegExp)]));
+const toRegExp = (given: Exclude<PathPattern, string>): RegExp =>
+  given instanceof RegExp ? given : new RegExp(given.pattern, given.flags);
+
+const writtenRegExp = z.strictObject({ pattern: z.string(), flags: z.string().optional() }).refine((given) => {
+  try {
+    return toRegExp(given);
+  } catch {
+    return false;
+  }
+}, "expected a valid regular expression");
+
+const patterns = z.array(z.union([z.string().min(1), z.instanceof(RegExp), writtenRegExp]));
 
 const weightSourceOptions = z.strictObject({
   from: z.string().min(1),
@@ -88,7 +102,7 @@ export function afterPrefix(path: string, prefix: string): string | undefined {
 export function matches(path: string, given: boolean | readonly PathPattern[] = false): boolean {
   if (typeof given === "boolean") return given;
   return given.some((each) =>
-    typeof each === "string" ? afterPrefix(path, each) !== undefined : path.search(each) >= 0,
+    typeof each === "string" ? afterPrefix(path, each) !== undefined : path.search(toRegExp(each)) >= 0,
   );
 }
 
