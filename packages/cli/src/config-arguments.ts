@@ -25,13 +25,15 @@ export function withConfig(yargs: Argv): Argv<ConfigArguments> {
 
 /**
  * Gives each `key=value` that follows a `--set` a flag of its own. Left to yargs, `--set` would either take one value,
- * or swallow the config's name too.
+ * or swallow the config's name too. A bare `--resume` is kept from swallowing it as well.
  */
 export function separateOverrides(words: readonly string[]): string[] {
+  if (!["train", "eval", "config"].includes(words[0])) return [...words];
   let listing = false;
   return words.flatMap((word, index) => {
     const isOverride = words[index - 1] === "--set" || (listing && /^[^-=][^=]*=/.test(word));
     listing = isOverride || word.startsWith("--set=");
+    if (word === "--resume" && /\.(ya?ml|jsonc?|[cm]?[jt]s)$/i.test(words[index + 1] ?? "")) return "--resume=true";
     if (word === "--set" && index < words.length - 1) return [];
     return isOverride ? `--set=${word}` : word;
   });

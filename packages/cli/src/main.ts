@@ -3,8 +3,10 @@ import yargs from "yargs";
 import { hideBin } from "yargs/helpers";
 import { manifest } from "./catalog.js";
 import { configCommand } from "./commands/config.js";
+import { evalCommand } from "./commands/eval.js";
 import { launchCommand, splitAtScript } from "./commands/launch.js";
 import { listCommand } from "./commands/list.js";
+import { trainCommand } from "./commands/train.js";
 import { separateOverrides } from "./config-arguments.js";
 import { reportFailure, UsageError } from "./report-failure.js";
 
@@ -17,6 +19,8 @@ try {
   await yargs(separateOverrides(splitAtScript(hideBin(process.argv)).own))
     .scriptName("treadle")
     .usage("$0 <command> [options]")
+    .command(trainCommand)
+    .command(evalCommand)
     .command(launchCommand)
     .command(listCommand)
     .command(configCommand)
@@ -33,5 +37,6 @@ try {
     })
     .parseAsync();
 } catch (error) {
-  process.exitCode = reportFailure(error);
+  // Loader workers and what the user's code left open must not keep a failed command alive.
+  process.exit(reportFailure(error));
 }

@@ -4,10 +4,11 @@ import { fileURLToPath } from "node:url";
 import { ConfigError, describeValue } from "../errors.js";
 import { OWN_ENTRY, resolveModule } from "../utilities/import-module.js";
 import { LIMITS } from "./limits.js";
-import { type Config, isSettings } from "./map-tree.js";
+import { type Config, isSettings, markSamples } from "./map-tree.js";
 import { merge } from "./merge.js";
 import { applyOverride } from "./overrides.js";
 import { importUserModule, readConfigFile } from "./read-config-file.js";
+import { restoreInstances } from "./restore-instances.js";
 import { fillTemplates } from "./templates.js";
 
 /** Options of `loadConfig`. */
@@ -75,7 +76,9 @@ async function loadFile(file: string, children: string[], load: Load): Promise<C
     await takeImports(config, file, load);
     if (needed) load.imports.add(file);
     anchorDatasetModules(config, file);
-    return merge(base, config) as Config;
+    const whole = await restoreInstances(config, load.imports);
+    markSamples(whole);
+    return merge(base, whole) as Config;
   });
 }
 

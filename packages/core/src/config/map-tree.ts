@@ -54,7 +54,7 @@ export function mapTree(root: unknown, leaf: (value: unknown, path: Path) => unk
 }
 
 const samples = new WeakSet<object>();
-const isSamples = (list: object): boolean => samples.has(list);
+export const isSamples = (list: object): boolean => samples.has(list);
 
 /** Marks the datasets that a config in code gives as arrays, so that they are neither copied nor searched. */
 export function markSamples(config: Config): void {

@@ -1,12 +1,12 @@
 import { ConfigError, describeValue } from "../errors.js";
-import { type Config, childOf, isSettings, type Path, showPath } from "./map-tree.js";
+import { type Config, childOf, isSamples, isSettings, type Path, showPath } from "./map-tree.js";
 
 /**
  * Lays `child` over `base`: settings over settings are merged, and anything else replaces, lists too. Settings with
  * `_delete_: true` replace the base's whole. The marker never reaches the result.
  */
 export function merge(base: unknown, child: unknown, path: Path = []): unknown {
-  if (Array.isArray(child)) {
+  if (Array.isArray(child) && !isSamples(child)) {
     const items = child.map((item, index) => (hasMarker(item) ? merge(undefined, item, [...path, index]) : item));
     return items.some((item, index) => item !== child[index]) ? items : child;
   }
