@@ -2,6 +2,7 @@ import "./hooks/stock-hooks.js";
 
 export * from "./artifacts/index.js";
 export * from "./checkpoint/index.js";
+export { findLearningRate, type LearningRateCurve, type LearningRateSearch } from "./find-learning-rate.js";
 export { HOOKS, type Hook } from "./hooks/hook.js";
 export { LOSSES, type Loss, type LossConfig, type LossTypes } from "./losses.js";
 export { Accuracy, type AccuracyOptions } from "./metrics/accuracy.js";

@@ -21,6 +21,7 @@ export interface EmaOptions {
 interface EmaState {
   weights: Record<string, tf.Tensor>;
   applied: number;
+  evaluate: boolean;
 }
 
 const emaOptions = z.object({
@@ -65,7 +66,7 @@ function ema({ decay, warmup, every, evaluate, name }: z.output<typeof emaOption
     beforeEval(trainer): void {
       if (evaluate) trainer.swapWeights(averages);
     },
-    stateDict: (): EmaState => ({ weights: { ...averages }, applied }),
+    stateDict: (): EmaState => ({ weights: { ...averages }, applied, evaluate }),
     loadStateDict(state: EmaState): void {
       const old = averages;
       averages = Object.fromEntries(

@@ -27,7 +27,7 @@ export function timer({ warmupSteps = 2 }: TimerOptions = {}): Hook {
 
   return {
     name: "Timer",
-    beforeTrain({ spans, step }): void {
+    beforeTrain({ spans, step, storage }): void {
       Object.assign(spent, { data: 0, step: 0, evaluate: 0 });
       began = { seconds: now(), step };
       warm = began;
@@ -39,6 +39,8 @@ export function timer({ warmupSteps = 2 }: TimerOptions = {}): Hook {
           if (!isTimed(name)) return;
           last[name] = now() - entered[name];
           spent[name] += last[name];
+          // Evaluations come after this hook's afterStep, and the run's last would otherwise go unrecorded.
+          if (name === "evaluate") storage.putScalar(SPENT.evaluate, spent.evaluate, sampled);
         },
       });
     },

@@ -2,13 +2,18 @@ import { ConfigError } from "@treadle/core";
 import { didYouMean } from "@treadle/core/internal";
 import { type EngineInfo, useEngine } from "@treadle/engine";
 import { ensureEngine, supportsPrecision } from "@treadle/engine/internal";
-import type { Model } from "@treadle/nn";
+import { type Model, namedWeights } from "@treadle/nn";
 import { buildOptimizer, type OptimizerConfig } from "../optim/build-optimizer.js";
+import type { LossScaler } from "../optim/loss-scaler.js";
 import { Optimizer } from "../optim/optimizer.js";
-import { ONLY } from "./optimization.js";
+import { ONLY, Optimization } from "./optimization.js";
 import { byName, mapNamed, type OptimizerSource, type ResolvedOptions, type SchedulerSource } from "./options.js";
+import type { Trainer } from "./trainer.js";
 
-export async function startEngine({ engine, precision }: ResolvedOptions<never>): Promise<EngineInfo> {
+export async function startEngine({
+  engine,
+  precision,
+}: Pick<ResolvedOptions<unknown>, "engine" | "precision">): Promise<EngineInfo> {
   const { name, ...options } = typeof engine === "object" ? engine : { name: engine };
   const info = await (engine === undefined ? ensureEngine() : useEngine(name, options));
   if (supportsPrecision(precision)) return info;
@@ -41,4 +46,22 @@ export function scheduleFor(
   throw new ConfigError(
     `scheduler.${stray}: no optimizer has that name.${didYouMean(stray, names)} They are ${names.join(", ")}.`,
   );
+}
+
+export function createOptimization(
+  { options, model, optimizers, group, spans }: Trainer<unknown>,
+  schedulers: Trainer["schedulers"],
+  scaler: LossScaler,
+): Optimization {
+  return new Optimization({
+    ...options,
+    optimizers,
+    schedulers,
+    scaler,
+    group,
+    spans,
+    buffers: namedWeights(model).filter(({ kind }) => kind === "buffer"),
+    microBatchSize: options.data?.microBatchSize,
+    syncBatchNorm: options.syncBatchNorm && group.worldSize > 1,
+  });
 }

@@ -34,6 +34,13 @@ export interface OptimizationParts
   maxNonFiniteSteps: number;
 }
 
+/** Which loss of a step is asked for. */
+export interface LossPlace {
+  optimizer: string | undefined;
+  turn: number;
+  piece: number;
+}
+
 /** One step's batch, and the way to its loss. */
 export interface StepRequest {
   /** Counted from 1. */
@@ -41,7 +48,7 @@ export interface StepRequest {
   live: LiveBatch;
   batch: unknown;
   logger: Logger;
-  computeLoss(batch: unknown, where: { optimizer: string | undefined; turn: number; piece: number }): ComputedLoss;
+  computeLoss(batch: unknown, where: LossPlace): ComputedLoss;
 }
 
 interface Turn {

@@ -1,4 +1,6 @@
 import { ConfigError, type Logger } from "@treadle/core";
+import type { EngineInfo } from "@treadle/engine";
+import type { Trainer } from "./trainer.js";
 
 /** The settings that decide which samples each step sees, saved so that a resume can notice a change. */
 export interface RunIdentity {
@@ -9,6 +11,28 @@ export interface RunIdentity {
   samples: number | undefined;
   totalSteps: number | undefined;
   worldSize: number;
+}
+
+export function identify(
+  { options, seed, totalSteps, worldSize }: Trainer<unknown>,
+  samples: number | undefined,
+): RunIdentity {
+  const { batchSize, shuffle = true, dropLast = false } = options.data ?? {};
+  return { seed, batchSize, shuffle, dropLast, samples, totalSteps, worldSize };
+}
+
+/** The line that opens a run's log. */
+export function describeRun(
+  { optimizers, totalSteps, epochs, worldSize, seed }: Trainer<unknown>,
+  engine: EngineInfo,
+): string {
+  const trained = Object.values(optimizers).flatMap(({ parameters }) =>
+    parameters.filter(({ trainable }) => trainable),
+  );
+  const count = trained.reduce((sum, { variable }) => sum + variable.size, 0).toLocaleString("en-US");
+  const length = totalSteps === undefined ? `${epochs} epochs` : `${totalSteps} steps`;
+  const processes = worldSize > 1 ? ` in ${worldSize} processes` : "";
+  return `Training ${count} parameters for ${length} on the ${engine.name} engine (${engine.device})${processes}, with seed ${seed}.`;
 }
 
 const FIXED = {

@@ -18,6 +18,7 @@ type Folder = Awaited<ReturnType<typeof openRunFolder>>;
 export class Run {
   writers: WriterSet | undefined;
   #signals: SignalWatch | undefined;
+  readonly #cleanUps: (() => void)[] = [];
 
   private constructor(
     readonly options: RunOptions,
@@ -63,6 +64,11 @@ export class Run {
       );
       stop(signal);
     });
+    this.onClose(() => this.#signals?.remove());
+  }
+
+  onClose(cleanUp: () => void): void {
+    this.#cleanUps.push(cleanUp);
   }
 
   /** Frees the checkpoint's tensors. */
@@ -76,7 +82,7 @@ export class Run {
       await this.writers?.close();
       await this.folder.close();
     } finally {
-      this.#signals?.remove();
+      for (const cleanUp of this.#cleanUps.splice(0)) cleanUp();
     }
   }
 

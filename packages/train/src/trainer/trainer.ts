@@ -1,32 +1,31 @@
 import { randomInt } from "node:crypto";
 import { ConfigError, createLogger, type State, TrainerBase, type Writer, type WriterConfig } from "@treadle/core";
 import { PHASES, type Phase } from "@treadle/core/internal";
-import { DataLoader, type DataSource } from "@treadle/data";
-import { isNamedSource } from "@treadle/data/internal";
+import type { DataSource } from "@treadle/data";
 import { type ProcessGroup, processGroup } from "@treadle/distributed";
-import { setSeed, type tf, withPrecision } from "@treadle/engine";
+import { type EngineInfo, setSeed, type tf, withPrecision } from "@treadle/engine";
 import { getSeed, selectRandomStream } from "@treadle/engine/internal";
 import { type Model, namedWeights, setTraining } from "@treadle/nn";
 import { loadWeights } from "../checkpoint/load-weights.js";
 import { openRunFolder } from "../checkpoint/run-folder.js";
 import { defaultHooks } from "../hooks/default-hooks.js";
+import { watchLeaks } from "../hooks/leak-watch.js";
 import type { Metric, MetricConfig } from "../metrics/metric.js";
 import { MODELS } from "../models.js";
 import type { Gradients } from "../optim/gradients.js";
 import { LossScaler } from "../optim/loss-scaler.js";
 import type { Optimizer } from "../optim/optimizer.js";
 import { buildScheduler, type Scheduler } from "../optim/scheduler.js";
-import { buildOptimizers, scheduleFor, startEngine } from "./build-parts.js";
+import { buildOptimizers, createOptimization, scheduleFor, startEngine } from "./build-parts.js";
 import { buildMetrics, runEvaluation } from "./evaluation.js";
 import { LiveBatch } from "./live-batch.js";
 import type { ComputedLoss, LossContext, StepOutput } from "./loss-result.js";
 import { ModelState } from "./model-state.js";
-import { ONLY, Optimization } from "./optimization.js";
+import { checkSameClasses, openLoader } from "./open-loader.js";
+import { type LossPlace, ONLY, type Optimization } from "./optimization.js";
 import {
   type BatchSource,
   describeOptions,
-  isBatchSource,
-  mapNamed,
   type OptimizerSource,
   type ResolvedOptions,
   required,
@@ -35,17 +34,16 @@ import {
   type TrainerOptions,
 } from "./options.js";
 import { broadcastWeights } from "./rank-sync.js";
+import { recordStep } from "./record-step.js";
+import { rehearse } from "./rehearse.js";
 import { Run } from "./run.js";
-import { compareRuns, type RunIdentity } from "./run-identity.js";
+import { compareRuns, describeRun, identify, type RunIdentity } from "./run-identity.js";
 import { WriterSet } from "./writer-set.js";
 
 type Awaitable<T> = T | Promise<T>;
 
 /** Keeps the random draws of one kind of work apart from the others'. */
 const STREAM = { build: 0, hooks: 1, train: 2, evaluate: 3 };
-
-/** With no `Logger` hook due, records are still written once this many steps have some. */
-const MAX_BACKLOG = 1000;
 
 /** What one evaluation may do differently. */
 export interface EvaluateOptions<Batch> {
@@ -135,13 +133,13 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
 
   /** Default: a loader of `data.train`. An override may give a loader, or a dataset to be loaded as `data` says. */
   protected buildTrainLoader(): Awaitable<BatchSource | DataSource> {
-    return this.#openLoader(required(this.options.data?.train, "data.train", "buildTrainLoader"), "train");
+    return openLoader(this, required(this.options.data?.train, "data.train", "buildTrainLoader"), "train");
   }
 
   /** Default: a loader of `data.val`, if there is one. */
   protected buildValLoader(): Awaitable<BatchSource | DataSource | undefined> {
     const val = this.options.data?.val;
-    return val && this.#openLoader(val, "val");
+    return val && openLoader(this, val, "val");
   }
 
   /** The only optimizer, or the first. */
@@ -207,25 +205,14 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
       live: this.#live,
       batch: this.batch,
       logger: this.logger,
-      computeLoss: (batch, { optimizer, turn, piece }) => {
-        selectRandomStream(this.#seed, STREAM.train, this.step, this.rank, piece, turn);
-        return this.computeLoss(batch as Batch, { training: true, optimizer });
-      },
+      computeLoss: (batch, where) => this.#trainingLoss(this.step, batch, where),
     });
-    this.#record();
+    recordStep(this, this.#live.loaded.globalSize);
   }
 
-  #record(): void {
-    const { storage, output } = this;
-    const options = { sampled: true, smoothingHint: true, n: this.#live?.loaded.globalSize };
-    storage.putScalar("lr", this.lr, { sampled: true });
-    if (this.scaler.enabled) storage.putScalar("lossScale", this.scaler.scale, { sampled: true });
-    // A step with no weight has no loss, and its 0 would bend the curves.
-    if (output.skipped && output.gradientNorm === 0) return;
-    storage.putScalar("train/loss", output.loss, options);
-    storage.putScalar("gradientNorm", output.gradientNorm, options);
-    for (const name in output.metrics) storage.putScalar(`train/${name}`, output.metrics[name], options);
-    if (storage.backlog > MAX_BACKLOG) this.atBoundary(() => this.flushWriters());
+  #trainingLoss(step: number, batch: unknown, { optimizer, turn, piece }: LossPlace): ComputedLoss {
+    selectRandomStream(this.#seed, STREAM.train, step, this.rank, piece, turn);
+    return this.computeLoss(batch as Batch, { training: true, optimizer });
   }
 
   /**
@@ -237,7 +224,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
     const own = data === undefined ? this.#valLoader : undefined;
     const loader =
       own ??
-      (await this.#openLoader(required(data ?? (await this.buildValLoader()), "data.val", "buildValLoader"), "val"));
+      (await openLoader(this, required(data ?? (await this.buildValLoader()), "data.val", "buildValLoader"), "val"));
     const { batch, output } = this;
     const swaps = modelState.swaps;
     try {
@@ -303,7 +290,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
       ...this.#optimization?.stateDict(),
       ...(await super.snapshot()),
       scores: structuredClone(this.scores),
-      run: this.#identity(),
+      run: identify(this, this.#trainLoader?.size),
     };
   }
 
@@ -331,15 +318,16 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
     const resumed = this.#hasTrained ? undefined : run.resumed;
     const engine = await this.#prepare(resumed?.state);
 
-    this.#trainLoader = await this.#openLoader(await this.buildTrainLoader(), "train");
+    this.#trainLoader = await openLoader(this, await this.buildTrainLoader(), "train");
     const val = await this.buildValLoader();
-    this.#valLoader = val && (await this.#openLoader(val, "val"));
+    this.#valLoader = val && (await openLoader(this, val, "val"));
+    checkSameClasses(this.#trainLoader, this.#valLoader);
     this.stepsPerEpoch = this.#trainLoader.length;
     this.#optimization ??= await this.#buildOptimization();
     this.setDefaultHooks(defaultHooks({ ...options, evaluates: val !== undefined }, this.hooks));
 
     if (resumed) {
-      compareRuns(resumed.state.run as RunIdentity, this.#identity(), this.logger);
+      compareRuns(resumed.state.run as RunIdentity, identify(this, this.#trainLoader?.size), this.logger);
       await this.restore(resumed.state);
       this.logger.info(`Resumed from ${resumed.path} at step ${this.step}.`);
     }
@@ -347,7 +335,8 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
     const context = { runDir: this.runDir, step: this.step, logger: this.logger };
     if (this.rank === 0) run.writers = await WriterSet.open(await this.buildWriters(), context);
     if (options.handleSignals) run.watchSignals(this.stop);
-    this.logger.info(this.#describeRun(engine));
+    if (!this.hooks.some(({ name }) => name === "LeakWatch")) run.onClose(watchLeaks(this));
+    this.logger.info(describeRun(this, engine));
     setTraining(this.model, true);
     this.#hasTrained = true;
   }
@@ -366,22 +355,22 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
   }
 
   /** Starts the engine, settles the seed, and builds what both training and evaluation need. */
-  async #prepare(saved: State | undefined): Promise<string> {
-    const { name, device } = await startEngine(this.options as ResolvedOptions<never>);
-    if (!this.#weights) {
-      const seed =
-        this.options.seed ?? (saved?.run as RunIdentity | undefined)?.seed ?? getSeed() ?? randomInt(2 ** 31);
-      this.#seed = this.group.broadcastValue(seed);
-      selectRandomStream(this.#seed, STREAM.build);
-      this.model = await this.buildModel();
-      const weights = namedWeights(this.model);
-      this.optimizers = buildOptimizers(await this.buildOptimizer(), this.model);
-      this.#metrics = buildMetrics(this.options.metrics);
-      if (this.options.weights && !saved) await loadWeights(this.model, this.options.weights, { logger: this.logger });
-      broadcastWeights(weights, this.group);
-      this.#weights = new ModelState(weights);
-    }
-    return `the ${name} engine (${device})`;
+  async #prepare(saved: State | undefined): Promise<EngineInfo> {
+    const engine = await startEngine(this.options);
+    if (this.#weights && !saved) return engine;
+    const seed = this.options.seed ?? (saved?.run as RunIdentity | undefined)?.seed ?? getSeed() ?? randomInt(2 ** 31);
+    this.#seed = this.group.broadcastValue(seed);
+    if (this.#weights) return engine;
+
+    selectRandomStream(this.#seed, STREAM.build);
+    this.model = await this.buildModel();
+    const weights = namedWeights(this.model);
+    this.optimizers = buildOptimizers(await this.buildOptimizer(), this.model);
+    this.#metrics = buildMetrics(this.options.metrics);
+    if (this.options.weights && !saved) await loadWeights(this.model, this.options.weights, { logger: this.logger });
+    broadcastWeights(weights, this.group);
+    this.#weights = new ModelState(weights);
+    return engine;
   }
 
   async #prepareToEvaluate(): Promise<ModelState> {
@@ -404,62 +393,29 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
   }
 
   async #buildOptimization(): Promise<Optimization> {
-    const { options, optimizers, group, spans } = this;
-    const sources: Record<string, SchedulerSource | undefined> = {};
-    for (const name in optimizers) sources[name] = await this.buildScheduler(optimizers[name], name);
-    const length = { totalSteps: this.totalSteps, stepsPerEpoch: this.stepsPerEpoch };
-    this.schedulers = mapNamed(sources, (source, name) => source && buildScheduler(source, optimizers[name], length));
+    const { optimizers, totalSteps, stepsPerEpoch } = this;
+    const schedulers: Record<string, Scheduler | undefined> = {};
+    for (const [name, optimizer] of Object.entries(optimizers)) {
+      const source = await this.buildScheduler(optimizer, name);
+      schedulers[name] = source && buildScheduler(source, optimizer, { totalSteps, stepsPerEpoch });
+    }
+    this.schedulers = schedulers;
     this.scaler = await this.buildScaler();
-    return new Optimization({
-      ...options,
-      optimizers,
-      schedulers: this.schedulers,
-      scaler: this.scaler,
-      buffers: (this.#weights as ModelState).weights.filter(({ kind }) => kind === "buffer"),
-      microBatchSize: options.data?.microBatchSize,
-      syncBatchNorm: options.syncBatchNorm && this.worldSize > 1,
-      group,
-      spans,
-    });
+    return createOptimization(this, schedulers, this.scaler);
   }
 
-  async #openLoader(source: BatchSource | DataSource, use: "train" | "val"): Promise<BatchSource> {
-    if (isBatchSource(source)) return source;
-    const { train, val, valBatchSize, ...data } = required(this.options.data, "data", "buildTrainLoader");
-    const { rank, worldSize } = this;
-    const common = {
-      ...data,
-      dataset: source,
-      seed: this.#seed,
-      rank,
-      worldSize,
-      imports: this.options.imports,
-      name: `data.${use}`,
-    };
-    if (use === "train") return DataLoader.create({ ...common, standIn: this.options.syncBatchNorm && worldSize > 1 });
-    const workers = isNamedSource(source) ? data.workers : 0;
-    return DataLoader.create({
-      ...common,
-      batchSize: valBatchSize ?? data.batchSize,
-      shuffle: false,
-      dropLast: false,
-      workers,
-    });
-  }
-
-  #identity(): RunIdentity {
-    const { batchSize, shuffle = true, dropLast = false } = this.options.data ?? {};
-    const { totalSteps, worldSize } = this;
-    return { seed: this.#seed, batchSize, shuffle, dropLast, samples: this.#trainLoader?.size, totalSteps, worldSize };
-  }
-
-  #describeRun(engine: string): string {
-    const trained = Object.values(this.optimizers).flatMap(({ parameters }) =>
-      parameters.filter(({ trainable }) => trainable),
-    );
-    const count = trained.reduce((sum, { variable }) => sum + variable.size, 0).toLocaleString("en-US");
-    const length = this.totalSteps === undefined ? `${this.epochs} epochs` : `${this.totalSteps} steps`;
-    const processes = this.worldSize > 1 ? ` in ${this.worldSize} processes` : "";
-    return `Training ${count} parameters for ${length} on ${engine}${processes}, with seed ${this.#seed}.`;
+  /** @internal Lends `use` a way to take steps that no hook, log or file hears of, and then undoes them. */
+  async rehearse(use: (takeStep: () => Promise<StepOutput>) => Promise<void>): Promise<void> {
+    if (this.#trainLoader) throw new Error("This cannot run during train(). Call it before.");
+    await this.#prepare(undefined);
+    const loader = await openLoader(this, await this.buildTrainLoader(), "train");
+    try {
+      const optimization = createOptimization(this, {}, await this.buildScaler());
+      const computeLoss = (step: number, batch: unknown, where: LossPlace): ComputedLoss =>
+        this.#trainingLoss(step, batch, where);
+      await rehearse({ trainer: this, loader, optimization, weights: this.#weights as ModelState, computeLoss }, use);
+    } finally {
+      await loader.close?.();
+    }
   }
 }

@@ -1,0 +1,63 @@
+import { parseOptions, z } from "@treadle/core";
+import type { Trainer } from "./trainer/trainer.js";
+
+export interface LearningRateSearch {
+  /** Default 1e-7. */
+  minLr?: number;
+  /** Default 10. */
+  maxLr?: number;
+  /** Default 100. */
+  steps?: number;
+  /** The sweep ends once the smoothed loss is this many times its lowest value. Default 4. */
+  divergeFactor?: number;
+}
+
+export interface LearningRateCurve {
+  /** A tenth of the rate at which the smoothed loss was lowest. Undefined when the loss never fell. */
+  suggestion: number | undefined;
+  points: { lr: number; loss: number; smoothed: number }[];
+}
+
+const searchOptions = z
+  .strictObject({
+    minLr: z.number().positive().default(1e-7),
+    maxLr: z.number().positive().default(10),
+    steps: z.int().min(2).default(100),
+    divergeFactor: z.number().gt(1).default(4),
+  })
+  .refine(({ minLr, maxLr }) => minLr < maxLr, { path: ["maxLr"], message: "expected more than minLr" });
+
+const SMOOTHING = 0.8;
+
+/**
+ * Trains briefly while the rate grows by a constant factor, and reports the loss at each rate (Smith, "Cyclical Learning
+ * Rates for Training Neural Networks", 2017). No hook runs, nothing is written, and the trainer is left as it was.
+ */
+export async function findLearningRate(
+  trainer: Trainer<unknown>,
+  options: LearningRateSearch = {},
+): Promise<LearningRateCurve> {
+  const { minLr, maxLr, steps, divergeFactor } = parseOptions(searchOptions, options);
+  const points: LearningRateCurve["points"] = [];
+  let lowest: (typeof points)[number] | undefined;
+  await trainer.rehearse(async (takeStep) => {
+    const groups = Object.values(trainer.optimizers).flatMap((optimizer) => optimizer.groups);
+    let average = 0;
+    for (let step = 0; step < steps; step++) {
+      const lr = minLr * (maxLr / minLr) ** (step / (steps - 1));
+      // Groups keep their proportions to the first.
+      for (const group of groups) group.lr = lr * group.lrScale * (group.initialLr / groups[0].initialLr || 1);
+      const { loss, skipped } = await takeStep();
+      if (!Number.isFinite(loss)) break;
+      if (skipped) continue;
+      average = SMOOTHING * average + (1 - SMOOTHING) * loss;
+      const point = { lr, loss, smoothed: average / (1 - SMOOTHING ** (points.length + 1)) };
+      points.push(point);
+      if (!lowest || point.smoothed < lowest.smoothed) lowest = point;
+      const allowed = (divergeFactor - 1) * Math.abs(lowest.smoothed);
+      if (point.smoothed - lowest.smoothed > allowed && point.smoothed > points[0].smoothed && points.length > 10)
+        break;
+    }
+  });
+  return { suggestion: lowest && lowest !== points[0] ? lowest.lr / 10 : undefined, points };
+}

@@ -1,0 +1,29 @@
+import { DataLoader, type DataSource } from "@treadle/data";
+import { checkSameNames, isNamedSource } from "@treadle/data/internal";
+import { type BatchSource, isBatchSource, required } from "./options.js";
+import type { Trainer } from "./trainer.js";
+
+/** A loader of `source` as the trainer's `data` option describes it. A ready loader is given back as it is. */
+export async function openLoader(
+  { options, seed, rank, worldSize }: Trainer<unknown>,
+  source: BatchSource | DataSource,
+  use: "train" | "val",
+): Promise<BatchSource> {
+  if (isBatchSource(source)) return source;
+  const { train, val, valBatchSize, ...data } = required(options.data, "data", "buildTrainLoader");
+  const common = { ...data, dataset: source, seed, rank, worldSize, imports: options.imports, name: `data.${use}` };
+  if (use === "train") return DataLoader.create({ ...common, standIn: options.syncBatchNorm && worldSize > 1 });
+  const workers = isNamedSource(source) ? data.workers : 0;
+  return DataLoader.create({
+    ...common,
+    batchSize: valBatchSize ?? data.batchSize,
+    shuffle: false,
+    dropLast: false,
+    workers,
+  });
+}
+
+/** Refuses validation data that numbers its classes otherwise than the training data does. */
+export function checkSameClasses(train: BatchSource, val: BatchSource | undefined): void {
+  if (train instanceof DataLoader && val instanceof DataLoader) checkSameNames(train.dataset, val.dataset, "data.val");
+}
