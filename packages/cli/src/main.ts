@@ -4,6 +4,7 @@ import { hideBin } from "yargs/helpers";
 import { manifest } from "./catalog.js";
 import { configCommand } from "./commands/config.js";
 import { evalCommand } from "./commands/eval.js";
+import { inspectCommand } from "./commands/inspect.js";
 import { launchCommand, splitAtScript } from "./commands/launch.js";
 import { listCommand } from "./commands/list.js";
 import { trainCommand } from "./commands/train.js";
@@ -22,6 +23,7 @@ try {
     .command(trainCommand)
     .command(evalCommand)
     .command(launchCommand)
+    .command(inspectCommand)
     .command(listCommand)
     .command(configCommand)
     .demandCommand(1, "Name a command.")

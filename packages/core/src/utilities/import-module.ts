@@ -66,7 +66,11 @@ async function createLoader(file: string): Promise<Jiti> {
     }),
   );
   // Left to itself, jiti would compile a second copy of Treadle for a file that calls `require`.
-  return createJiti(file, { alias, interopDefault: false, nativeModules: ["treadle"] });
+  const virtualModules = {};
+  for (const name of /\.(c?js|cts)$/.test(file) ? Object.keys(alias) : []) {
+    Object.defineProperty(virtualModules, name, { get: () => require(alias[name]) });
+  }
+  return createJiti(file, { alias, virtualModules, interopDefault: false, nativeModules: ["treadle"] });
 }
 
 function tryResolve(name: string, from: string): string | undefined {
