@@ -55,7 +55,6 @@ async function load({ device, gpuMemoryGrowth, threads }: EngineOptions): Promis
   // The backend takes no options, but libtensorflow reads these as it starts.
   const { env } = process;
   env.TF_CPP_MIN_LOG_LEVEL ??= "3";
-  env.TF_ENABLE_ONEDNN_OPTS ??= "1";
   env.TF_FORCE_GPU_ALLOW_GROWTH = String(gpuMemoryGrowth ?? env.TF_FORCE_GPU_ALLOW_GROWTH ?? true);
   if (threads) env.TF_NUM_INTRAOP_THREADS = String(threads);
   if (device === "cpu") env.CUDA_VISIBLE_DEVICES = "-1";

@@ -12,7 +12,8 @@ type Shape4 = [number, number, number, number];
 type Shape5 = [number, number, number, number, number];
 
 function axesOf(shape: number[], filterShape: number[], attrs: Attributes): WindowAxis[] {
-  const { pad, dimRoundingMode, dilations = 1, dataFormat } = attrs;
+  const { pad, dimRoundingMode, dataFormat } = attrs;
+  const dilations = attrs.dilations ?? 1;
   const strides = attrs.strides as never;
   const { computeConv2DInfo, computeConv3DInfo } = tf.backend_util;
   const format = dataFormat === "NCHW" ? "channelsFirst" : "channelsLast";

@@ -1,0 +1,63 @@
+import * as tf from "../tf.js";
+
+type Shape4 = [number, number, number, number];
+
+/** A call of a kernel, with the attributes that matter here. */
+export interface Call {
+  inputs: Record<string, tf.Tensor>;
+  attrs: {
+    pad?: "same" | "valid" | number | tf.backend_util.ExplicitPadding;
+    strides?: number;
+    dilations?: number;
+    dimRoundingMode?: "floor" | "round" | "ceil";
+    dataFormat?: string;
+    inputShape?: number[];
+    filterShape?: number[];
+  };
+}
+
+/** Mends one stock kernel. `stock` runs it, and giving `undefined` leaves the call to the wasm engine's kernel. */
+export type Repair = (call: Call, stock: (call: Call) => tf.Tensor) => tf.Tensor | undefined;
+
+/** The stock convolutions refuse most padding but "same" and "valid". Padding by hand keeps the work on their device. */
+const convolution: Repair = ({ inputs, attrs }, stock) => {
+  const { pad = "valid", strides = 1, dimRoundingMode, inputShape } = attrs;
+  const dilations = attrs.dilations ?? 1;
+  const { x, dy, filter } = inputs;
+  // They build channels-first strides in the wrong order, and their gradients ignore dilation.
+  if (attrs.dataFormat === "NCHW" || (dy && [dilations].flat().some((rate) => rate > 1))) return undefined;
+  const [shape, filterShape] = [inputShape ?? x.shape, attrs.filterShape ?? filter.shape] as Shape4[];
+  const info = tf.backend_util.computeConv2DInfo(shape, filterShape, strides, dilations, pad, dimRoundingMode);
+  // libtensorflow can end the process over a gradient of the wrong shape.
+  if (dy && !tf.util.arraysEqual(dy.shape.slice(0, 3), info.outShape.slice(0, 3))) return undefined;
+  if (typeof pad === "string") return stock({ inputs, attrs });
+
+  const { top, left } = info.padInfo;
+  const bottom = (info.outHeight - 1) * info.strideHeight + info.effectiveFilterHeight - shape[1] - top;
+  const right = (info.outWidth - 1) * info.strideWidth + info.effectiveFilterWidth - shape[2] - left;
+  const paddings: [number, number][] = [
+    [0, 0],
+    [top, Math.max(0, bottom)],
+    [left, Math.max(0, right)],
+    [0, 0],
+  ];
+  const valid = { ...attrs, pad: "valid" as const, dimRoundingMode: undefined };
+  return tf.tidy(() => {
+    if (!inputShape) return stock({ inputs: { ...inputs, x: tf.pad(x, paddings) }, attrs: valid });
+    const padded = shape.map((length, axis) => paddings[axis][0] + length + paddings[axis][1]);
+    return tf.slice(stock({ inputs, attrs: { ...valid, inputShape: padded } }), [0, top, left, 0], shape);
+  });
+};
+
+export const REPAIRS: Record<string, Repair | undefined> = {
+  Conv2D: convolution,
+  Conv2DBackpropFilter: convolution,
+  Conv2DBackpropInput: convolution,
+  FusedConv2D: convolution,
+  DepthwiseConv2dNative: convolution,
+  DepthwiseConv2dNativeBackpropFilter: convolution,
+  DepthwiseConv2dNativeBackpropInput: convolution,
+  FusedDepthwiseConv2D: convolution,
+  // It rounds every int32 to 0.
+  Round: (call, stock) => (call.inputs.x.dtype === "float32" ? stock(call) : undefined),
+};
