@@ -89,27 +89,21 @@ async function isZip(file: string): Promise<boolean> {
 async function untar(file: string, folder: string): Promise<void> {
   const { extract } = await import("tar");
   let bytes = 0;
-  let refusal: unknown;
-  await extract({
+  // Synchronous, so that no write is still under way when a failure has the folder removed.
+  extract({
     file,
     cwd: folder,
+    sync: true,
     strict: true,
     preserveOwner: false,
     filter(path, entry) {
-      try {
-        checkInside(path);
-        if ("linkpath" in entry && entry.linkpath) checkInside(entry.linkpath);
-        bytes += entry.size;
-        checkSize(bytes);
-      } catch (error) {
-        refusal ??= error;
-      }
-      return refusal === undefined;
+      checkInside(path);
+      if ("linkpath" in entry && entry.linkpath) checkInside(entry.linkpath);
+      bytes += entry.size;
+      checkSize(bytes);
+      return true;
     },
-  }).catch((error) => {
-    refusal ??= error;
   });
-  if (refusal) throw refusal;
 }
 
 async function unzip(file: string, folder: string): Promise<void> {

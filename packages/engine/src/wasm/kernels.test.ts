@@ -357,6 +357,13 @@ describe("the backend", () => {
     expect(tf.concat([["b"], ["a"]]).dataSync()).toEqual(["b", "a"]);
   });
 
+  test("every image of a batch is transformed", () => {
+    const shifts = [1, 2].map((right) => [1, 0, right, 0, 1, 0, 0, 0]);
+    const images = () => sample([2, 3, 4, 2]);
+    const oneByOne = () => tf.concat(tf.split(images(), 2).map((one, i) => tf.image.transform(one, [shifts[i]])));
+    agrees(() => tf.image.transform(images(), shifts), 0, oneByOne);
+  });
+
   test("values given and values read are copies, which outlast the tensor and the heap's growth", () => {
     const given = Float32Array.of(1, 2, 3);
     const x = tf.tensor(given);
