@@ -14,7 +14,14 @@ export interface OptionInfo {
 /** The options that `schema` takes, as a user writes them. */
 export async function describeOptions(schema: z.ZodType): Promise<OptionInfo[]> {
   const { z } = await import("treadle/core");
-  const root = z.toJSONSchema(schema, { io: "input", unrepresentable: "any" });
+  const root = z.toJSONSchema(schema, {
+    io: "input",
+    unrepresentable: "any",
+    override({ jsonSchema }) {
+      // JSON would turn it into null.
+      if (jsonSchema.enum) jsonSchema.enum = jsonSchema.enum.map((value) => (value === Infinity ? "Infinity" : value));
+    },
+  });
   const alternatives = root.anyOf ?? root.oneOf;
   const options = new Map<string, OptionInfo>();
   for (const { properties = {}, required = [] } of alternatives ?? root.allOf ?? [root]) {
@@ -35,7 +42,10 @@ export async function describeOptions(schema: z.ZodType): Promise<OptionInfo[]> 
 function typeName(schema: JsonSchema | boolean | undefined): string {
   if (typeof schema !== "object") return "any";
   const values = schema.enum ?? (schema.const === undefined ? undefined : [schema.const]);
-  if (values) return values.map((value) => (typeof value === "string" ? `"${value}"` : String(value))).join(" | ");
+  if (values)
+    return values
+      .map((value) => (typeof value === "string" && value !== "Infinity" ? `"${value}"` : String(value)))
+      .join(" | ");
   const alternatives = schema.anyOf ?? schema.oneOf;
   if (alternatives) return [...new Set(alternatives.map(typeName))].join(" | ");
   if (schema.prefixItems) return `[${schema.prefixItems.map(typeName).join(", ")}]`;

@@ -3,10 +3,12 @@ import yargs from "yargs";
 import { hideBin } from "yargs/helpers";
 import { manifest } from "./catalog.js";
 import { configCommand } from "./commands/config.js";
+import { doctorCommand } from "./commands/doctor.js";
 import { evalCommand } from "./commands/eval.js";
 import { inspectCommand } from "./commands/inspect.js";
 import { launchCommand, splitAtScript } from "./commands/launch.js";
 import { listCommand } from "./commands/list.js";
+import { setupCommand } from "./commands/setup.js";
 import { trainCommand } from "./commands/train.js";
 import { separateOverrides } from "./config-arguments.js";
 import { reportFailure, UsageError } from "./report-failure.js";
@@ -23,6 +25,8 @@ try {
     .command(trainCommand)
     .command(evalCommand)
     .command(launchCommand)
+    .command(setupCommand)
+    .command(doctorCommand)
     .command(inspectCommand)
     .command(listCommand)
     .command(configCommand)

@@ -12,8 +12,13 @@ export function reportFailure(error: unknown): number {
     console.error(`treadle: ${error.message}\nSee "treadle --help", or "treadle <command> --help".`);
     return 2;
   }
-  // Told by name, so that printing help does not load the library.
-  const isInput = error instanceof Error && (/^(Config|Checkpoint)Error$/.test(error.name) || "syscall" in error);
-  console.error(`treadle: ${isInput && !process.env.TREADLE_DEBUG ? error.message : inspect(error)}`);
+  console.error(`treadle: ${explainsItself(error) && !process.env.TREADLE_DEBUG ? error.message : inspect(error)}`);
   return 1;
+}
+
+/** Errors are told by name, so that printing help does not load the library. */
+function explainsItself(error: unknown): error is Error {
+  if (!(error instanceof Error)) return false;
+  if (error.name === "HookError") return explainsItself(error.cause);
+  return /^(Config|Checkpoint|Engine)Error$/.test(error.name) || "syscall" in error;
 }
