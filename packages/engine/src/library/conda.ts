@@ -21,8 +21,8 @@ export async function installWithConda(tool: string, folder: string, options: In
   onProgress?.({ message: `Installing ${spec} from conda-forge with ${name}` });
   const child = spawn(tool, ["create", "--yes", "--prefix", folder, "--override-channels", "-c", "conda-forge", spec], {
     stdio: ["ignore", "pipe", "pipe"],
-    // The folder is about to be renamed, so it does not belong in the user's list of environments.
-    env: { ...process.env, CONDA_REGISTER_ENVS: "false", MAMBA_REGISTER_ENVS: "false" },
+    // The folder is about to be renamed, so it does not belong in conda's list of environments.
+    env: { ...process.env, CONDA_REGISTER_ENVS: "false" },
   });
   const stop = (): void => void child.kill("SIGKILL");
   signal?.addEventListener("abort", stop);

@@ -1,4 +1,5 @@
 import * as tf from "../tf.js";
+import { spellOutPadding } from "../wasm/simd/windows.js";
 
 type Shape4 = [number, number, number, number];
 
@@ -21,7 +22,8 @@ export type Repair = (call: Call, stock: (call: Call) => tf.Tensor) => tf.Tensor
 
 /** The stock convolutions refuse most padding but "same" and "valid". Padding by hand keeps the work on their device. */
 const convolution: Repair = ({ inputs, attrs }, stock) => {
-  const { pad = "valid", strides = 1, dimRoundingMode, inputShape } = attrs;
+  const { strides = 1, dimRoundingMode, inputShape } = attrs;
+  const pad = spellOutPadding(attrs.pad ?? "valid");
   const dilations = attrs.dilations ?? 1;
   const { x, dy, filter } = inputs;
   // They build channels-first strides in the wrong order, and their gradients ignore dilation.

@@ -3,7 +3,7 @@ import { convolve, filterGradient, inputGradient } from "../simd/convolve.js";
 import { collect, transpose } from "../simd/copy.js";
 import { averagePool, averagePoolGradient, maxPool, maxPoolGradient } from "../simd/pool.js";
 import { reduce } from "../simd/reduce.js";
-import { outputShape, type WindowAxis, windowAxes } from "../simd/windows.js";
+import { outputShape, spellOutPadding, type WindowAxis, windowAxes } from "../simd/windows.js";
 import { type Block, reshape, sizeOf, type Workspace } from "../workspace.js";
 import { type Attributes, type Kernel, onFloats } from "./kernel.js";
 import { finishFused } from "./products.js";
@@ -12,7 +12,8 @@ type Shape4 = [number, number, number, number];
 type Shape5 = [number, number, number, number, number];
 
 function axesOf(shape: number[], filterShape: number[], attrs: Attributes): WindowAxis[] {
-  const { pad, dimRoundingMode, dataFormat } = attrs;
+  const { dimRoundingMode, dataFormat } = attrs;
+  const pad = (shape.length === 4 ? spellOutPadding(attrs.pad, dataFormat) : attrs.pad) as never;
   const dilations = attrs.dilations ?? 1;
   const strides = attrs.strides as never;
   const { computeConv2DInfo, computeConv3DInfo } = tf.backend_util;

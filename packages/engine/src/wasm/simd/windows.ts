@@ -13,6 +13,16 @@ export interface WindowAxis {
   before: number;
 }
 
+/** Given one number as the padding in two dimensions, tfjs works the width out from the window's height and stride. */
+export function spellOutPadding<Pad>(pad: Pad, dataFormat?: string): Pad | tf.backend_util.ExplicitPadding {
+  if (typeof pad !== "number") return pad;
+  const [none, both]: [number, number][] = [
+    [0, 0],
+    [pad, pad],
+  ];
+  return dataFormat === "NCHW" ? [none, none, both, both] : [none, both, both, none];
+}
+
 export function windowAxes(info: tf.backend_util.Conv2DInfo | tf.backend_util.Conv3DInfo): WindowAxis[] {
   const axes = { Depth: "front", Height: "top", Width: "left" };
   const numbers = info as unknown as Record<string, number>;
