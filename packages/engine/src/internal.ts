@@ -1,6 +1,7 @@
 import "./patches/normalization-layers.js";
 
 export { flush, supportsPrecision } from "./backend-extensions.js";
+export { cacheFolder } from "./library/cache.js";
 export { findLibrary } from "./library/find-library.js";
 export { backpropagate } from "./ops/backpropagate.js";
 export { batchNormTraining } from "./ops/batch-norm.js";

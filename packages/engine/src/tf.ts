@@ -1,8 +1,8 @@
 // The patches come first: an ES module sees a CommonJS package's exports as they were when it first imported them.
 import "./patches/install.js";
-import type {} from "@tensorflow/tfjs-core/dist/public/chained_ops/register_all_chained_ops.js";
 
 export * from "@tensorflow/tfjs-core";
+export type * from "@tensorflow/tfjs-core/dist/public/chained_ops/register_all_chained_ops.js";
 export * from "@tensorflow/tfjs-layers";
 // Named here as well, in case the program imported tfjs-core before Treadle.
 export {

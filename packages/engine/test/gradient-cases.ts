@@ -138,6 +138,10 @@ add(
     ),
   [4, 2, 2, 1],
 );
+add("depthToSpace NCHW", (x) => tf.depthToSpace(x, 2, "NCHW"), [1, 8, 2, 3]);
+add("depthwiseConv2d NCHW", (x, w) => tf.depthwiseConv2d(x, w, 1, "same", "NCHW"), [1, 2, 4, 3], [2, 2, 2, 2]);
+add("conv2d with unequal strides", (x, w) => tf.conv2d(x, w, [2, 1], 1), [1, 4, 4, 1], [2, 2, 1, 1]);
+add("a product under a mean", (a, b) => a.mul(b).neg().mean(1), [2, 3, 2], [2]);
 add("diag", tf.diag, [3]);
 add("meshgrid", (a, b) => tf.stack(tf.meshgrid(a, b)), [2], [3]);
 
@@ -398,7 +402,7 @@ add(
   [1, 3, 3, 1],
   [1, 8],
 );
-add("transform nearest", (x) => tf.image.transform(x, projection), [1, 4, 4, 1]);
+add("transform nearest", (x) => tf.image.transform(x, projection), [2, 4, 4, 1]);
 add("flipLeftRight", tf.image.flipLeftRight, [1, 2, 3, 2]);
 add("rotateWithOffset", (x) => tf.image.rotateWithOffset(x, 0.6), [2, 4, 4, 3]);
 add("rgbToGrayscale", tf.image.rgbToGrayscale, [1, 2, 2, 3]);

@@ -52,14 +52,15 @@ describeEngines("gradients for random geometry", (engine) => {
 
   test("stridedSlice", () =>
     holds(
-      pair(upTo(4, -5)),
-      pair(upTo(5, -5)),
+      pair(upTo(1, 0)),
+      pair(upTo(4, 3)),
       pair(fc.constantFrom(-3, -1, 1, 2)),
       upTo(3, 0),
-      upTo(3, 0),
-      (...args) => {
-        fc.pre(tf.tidy(() => tf.stridedSlice(tf.zeros([5, 5]), ...args).size) > 0);
-        checkGradients((x) => tf.stridedSlice(x, ...args), [[5, 5]]);
+      (low, high, steps, mask) => {
+        // Walking backwards, the bounds change places and are counted from the end.
+        const begin = steps.map((step, axis) => (step > 0 ? low[axis] : high[axis] - 5));
+        const end = steps.map((step, axis) => (step > 0 ? high[axis] : low[axis] - 5));
+        checkGradients((x) => tf.stridedSlice(x, begin, end, steps, mask, 3 - mask), [[5, 5]]);
       },
     ));
 

@@ -1,6 +1,6 @@
 import type { Tensor } from "@tensorflow/tfjs-core";
 import { core } from "../patches/core.js";
-import { add, byParts, div, filled, float, masked, mul, neg, sub, unbroadcast } from "./basics.js";
+import { add, byParts, div, expand, filled, float, masked, mul, neg, sub, unbroadcast } from "./basics.js";
 import { conjugate } from "./complex.js";
 import type { Rule, Rules } from "./rule.js";
 import { activeTape } from "./tape.js";
@@ -56,9 +56,10 @@ export const BINARY: Rules = {
   ),
   Multiply: {
     ...broadcasting(
-      (dy, _a, b) => mul(dy, conjugate(b)),
-      (dy, a) => mul(dy, conjugate(a)),
+      (dy, _a, b, out) => expand(mul(dy, conjugate(b)), out.shape),
+      (dy, a, _b, out) => expand(mul(dy, conjugate(a)), out.shape),
     ),
+    takesCompact: true,
     complex: true,
   },
   Pow: broadcasting(

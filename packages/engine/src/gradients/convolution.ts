@@ -71,7 +71,7 @@ function plainForm(name: string, key: "x" | "dy"): Lowering<ConvAttrs> {
     typeof attrs.pad === "number" && filter.rank === 4 && misreadsWidth(attrs, spansOf(filter.shape, attrs));
   return {
     when: (inputs, attrs, recorded) =>
-      (recorded && (attrs.dataFormat === "NCHW" || isDilated(attrs))) || misread(inputs, attrs),
+      attrs.dataFormat === "NCHW" || (recorded && isDilated(attrs)) || misread(inputs, attrs),
     lower(inputs, attrs) {
       if (misread(inputs, attrs)) return run(name, inputs, withExplicitPadding(attrs));
       if (attrs.dataFormat !== "NCHW") return dilated(name, inputs[key], inputs.filter, attrs);

@@ -2,6 +2,7 @@ import type { DepthToSpaceAttrs, MirrorPadAttrs, SliceAttrs, StridedSliceAttrs, 
 import { core } from "../patches/core.js";
 import { add, byParts, filled, narrow, padOrCrop, product, reshape, run, sum, widen } from "./basics.js";
 import type { Rule, Rules } from "./rule.js";
+import { toChannelsFirst, toChannelsLast } from "./windows.js";
 
 const reshaped = (key: string): Rule => ({
   complex: true,
@@ -69,13 +70,9 @@ function untile(dy: Tensor, shape: number[], reps: number[]): Tensor {
   }, dy);
 }
 
-function spaceToDepth(dy: Tensor, shape: number[], { blockSize: block, dataFormat }: DepthToSpaceAttrs): Tensor {
-  const [batch, a, b, c] = shape;
-  const blocks =
-    dataFormat === "NCHW"
-      ? core.transpose(reshape(dy, [batch, dy.shape[1] as number, b, block, c, block]), [0, 3, 5, 1, 2, 4])
-      : core.transpose(reshape(dy, [batch * a, block, b, c / block]), [0, 2, 1, 3]);
-  return reshape(blocks, shape);
+function spaceToDepth(dy: Tensor, shape: number[], block: number): Tensor {
+  const [batch, height, width, depth] = shape;
+  return reshape(core.transpose(reshape(dy, [batch * height, block, width, depth / block]), [0, 2, 1, 3]), shape);
 }
 
 /** Kernels that move or copy elements by a fixed pattern. */
@@ -95,7 +92,12 @@ export const MOVEMENT: Rules = {
       });
     },
   },
-  DepthToSpace: { backward: (dy, { x }, attrs: DepthToSpaceAttrs) => ({ x: () => spaceToDepth(dy, x.shape, attrs) }) },
+  DepthToSpace: {
+    when: (_, { dataFormat }: DepthToSpaceAttrs) => dataFormat === "NCHW",
+    lower: ({ x }, { blockSize }: DepthToSpaceAttrs) =>
+      toChannelsFirst(run("DepthToSpace", { x: toChannelsLast(x) }, { blockSize, dataFormat: "NHWC" })),
+    backward: (dy, { x }, { blockSize }: DepthToSpaceAttrs) => ({ x: () => spaceToDepth(dy, x.shape, blockSize) }),
+  },
   Diag: {
     backward: (dy, { x }) => ({
       x: () => reshape(core.gather(reshape(dy, [dy.size]), core.range(0, dy.size, x.size + 1, "int32")), x.shape),

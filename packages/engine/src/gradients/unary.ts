@@ -41,7 +41,7 @@ export const UNARY: Rules = {
       tryKernel("LeakyReluGrad", { dy, x }, { alpha }) ?? core.where(positive(x), dy, mul(dy, alpha)),
   ),
   Log: fromInput(div),
-  Neg: { backward: (dy) => ({ x: () => neg(dy) }) },
+  Neg: { takesCompact: true, givesCompact: true, backward: (dy) => ({ x: () => neg(dy) }) },
   OnesLike: null,
   Relu: fromOutput((dy, y) => tryKernel("ReluGrad", { dy, y }) ?? masked(positive(y), dy)),
   Relu6: fromOutput(

@@ -44,9 +44,10 @@ export function padded(shape: number[], amounts: [number, number][]): number[] {
   return shape.map((size, axis) => size + amounts[axis][0] + amounts[axis][1]);
 }
 
-/** Whether tfjs would size the output wrongly: with a number for `pad`, it takes a window's height for its width. */
-export function misreadsWidth({ pad }: WindowAttrs, spans: number[]): boolean {
-  return typeof pad === "number" && spans[0] !== spans[1];
+/** Whether tfjs would size the output wrongly: with a number for `pad`, it uses the height's window and stride twice. */
+export function misreadsWidth({ pad, strides }: WindowAttrs, spans: number[]): boolean {
+  const [down, across] = perAxis(strides, 2);
+  return typeof pad === "number" && (spans[0] !== spans[1] || down !== across);
 }
 
 /** The same attributes with a number for `pad` spelt out for each side. */

@@ -2,6 +2,7 @@ import type { serialization, Tensor, Tensor4D } from "@tensorflow/tfjs-core";
 import type { LayerVariable, layers } from "@tensorflow/tfjs-layers";
 import { toChannelsFirst, toChannelsLast } from "../gradients/windows.js";
 import { onHost } from "../random/draws.js";
+import { drawOrthogonal } from "../random/orthogonal.js";
 import { nextKeyOf } from "../random/seed.js";
 import { core } from "./core.js";
 import { dropoutBy } from "./random-ops.js";
@@ -77,6 +78,14 @@ export function installLayers(base: typeof layers.Layer): void {
       ? dropoutBy(x, layer.rate, layer.getNoiseShape(x), nextKeyOf(layer, layer.seed))
       : undefined,
   );
+  replaceCall<{ randomGenerator: { seed?: number; next(): number } }>("RandomWidth", ({ randomGenerator }) => {
+    const { seed } = randomGenerator;
+    if (seed != null) randomGenerator.next = () => nextKeyOf(randomGenerator, seed)[0];
+    return undefined;
+  });
+  classNamed("Orthogonal").prototype.apply = function (this: { gain: number; seed?: number }, shape: number[]) {
+    return drawOrthogonal(shape, this.gain, this.seed);
+  };
   const prototype = base.prototype as unknown as { addWeight(...args: unknown[]): unknown };
   const { addWeight } = prototype;
   prototype.addWeight = function (...args) {

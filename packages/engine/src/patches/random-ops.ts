@@ -1,4 +1,5 @@
 import type { DataType, Rank, Tensor, TensorLike } from "@tensorflow/tfjs-core";
+import { hasKernel } from "../gradients/basics.js";
 import { drawMask, drawNormal, drawUniform, keyFor, type Seed } from "../random/draws.js";
 import { Generator } from "../random/generator.js";
 import { type Key, random } from "../random/seed.js";
@@ -52,7 +53,10 @@ export const multinomial: Core["multinomial"] = (logits, numSamples, seed, norma
       drawUniform([totals.shape[0], numSamples], 0, 1, "float32", seed),
       core.slice(totals, [0, classes - 1]),
     );
-    const drawn = core.minimum(core.searchSorted(totals, points, "right"), core.scalar(classes - 1, "int32"));
+    const passed = hasKernel("SearchSorted")
+      ? core.searchSorted(totals, points, "right")
+      : core.sum(core.cast(core.lessEqual(core.expandDims(totals, 1), core.expandDims(points, 2)), "int32"), 2);
+    const drawn = core.minimum(passed, core.scalar(classes - 1, "int32"));
     return core.reshape<Rank>(drawn, [...x.shape.slice(0, -1), numSamples]);
   }) as ReturnType<Core["multinomial"]>;
 

@@ -114,7 +114,7 @@ needs("libtensorflow", hasNative)("one seed gives the same initial weights on ev
   for (const engine of ["native", "wasm"]) {
     await useEngine(engine);
     setSeed(3);
-    const layers = [tf.layers.embedding({ inputDim: 5, outputDim: 4 }), tf.layers.dense({ units: 3 })];
+    const layers = [tf.layers.embedding({ inputDim: 5, outputDim: 4 }), tf.layers.gru({ units: 3 })];
     // Layers may be built as late as in the first step.
     inStep(() => layers.reduce((x, layer) => layer.apply(x), tf.ones([1, 2])));
     weights.push(layers.flatMap((layer) => layer.getWeights().map(values)));

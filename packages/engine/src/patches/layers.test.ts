@@ -1,0 +1,79 @@
+import { setSeed, tf } from "treadle";
+import { expect, test } from "vitest";
+import { describeEngines } from "../../../../test/support/engines.js";
+import { checkGradients } from "../../test/finite-differences.js";
+import { expectClose } from "../../test/pytorch-cases.js";
+
+const { layers } = tf;
+const values = (tensor) => Array.from(tensor.dataSync());
+const first = { dataFormat: "channelsFirst" };
+
+describeEngines("stock layers", () => {
+  test.each([
+    ["batchNormalization", { scale: false, center: false }, [4, 3]],
+    ["batchNormalization", { axis: 1 }, [2, 3, 2, 2]],
+    ["layerNormalization", {}, [2, 4]],
+    ["layerNormalization", { axis: [1, 2] }, [2, 2, 3]],
+    ["conv1d", { filters: 2, kernelSize: 2, dilationRate: 2 }, [1, 5, 2]],
+    ["conv2d", { filters: 2, kernelSize: 2, dilationRate: 2, activation: "elu", ...first }, [1, 2, 4, 4]],
+    ["depthwiseConv2d", { kernelSize: 2, dilationRate: 2, depthMultiplier: 2, ...first }, [1, 2, 4, 4]],
+    ["separableConv2d", { filters: 2, kernelSize: 2, dilationRate: 2 }, [1, 4, 4, 2]],
+    ["averagePooling1d", { poolSize: 3, strides: 2, padding: "same" }, [1, 6, 2]],
+    ["globalMaxPooling2d", {}, [2, 2, 2, 2]],
+    ["upSampling2d", { size: [2, 3] }, [1, 2, 2, 2]],
+    ["lstm", { units: 2, recurrentActivation: "sigmoid" }, [1, 2, 2]],
+  ])("%s %j is right to second order", (name, options, shape) => {
+    setSeed(0);
+    const layer = layers[name](options);
+    layer.apply(tf.zeros(shape));
+    checkGradients((x) => layer.apply(x, { training: true }), [shape]);
+  });
+
+  test("batch norm uses the batch's statistics in training, on any axis, and its own afterwards", () => {
+    const layer = layers.batchNormalization({ axis: 1, momentum: 0.5, epsilon: 1e-9 });
+    const x = tf.tensor([
+      [
+        [1, 3],
+        [2, 10],
+      ],
+    ]);
+    expectClose(layer.apply(x, { training: true }), [-1, 1, -1, 1]);
+    expectClose(tf.concat(layer.getWeights().slice(2)), [1, 3, 1, 8.5]);
+    expectClose(layer.apply(x), [0, 2, -1 / Math.sqrt(8.5), 7 / Math.sqrt(8.5)]);
+  });
+
+  test("batch norm keeps its statistics while a model around it is frozen", () => {
+    const norm = layers.batchNormalization({ inputShape: [1], momentum: 0.5 });
+    const model = tf.sequential({ layers: [tf.sequential({ layers: [norm] })] });
+    const meanAfterStep = () => {
+      model.apply(tf.tensor([[1], [3]]), { training: true });
+      return values(norm.getWeights()[2])[0];
+    };
+    model.trainable = false;
+    expect(meanAfterStep()).toBe(0);
+    model.trainable = true;
+    expect(meanAfterStep()).toBe(1);
+  });
+
+  test("a depthwise layer dilates", () => {
+    const options = { inputShape: [3, 3, 1], kernelSize: 2, dilationRate: 2, depthwiseInitializer: "ones" };
+    const model = tf.sequential({ layers: [layers.depthwiseConv2d(options)] });
+    expect(model.outputShape).toEqual([null, 1, 1, 1]);
+    expectClose(model.apply(tf.range(0, 9).square().reshape([1, 3, 3, 1])), 0 + 4 + 36 + 64);
+  });
+
+  test("a scatter leaves the tensor that it updates as it was", () => {
+    const x = tf.tensor([1, 2]);
+    expectClose(tf.tensorScatterUpdate(x, [[0]], [5]), [5, 2]);
+    expectClose(x, [1, 2]);
+  });
+});
+
+test.each([[[3, 5]], [[5, 3]], [[2, 2, 4]]])("an orthogonal initializer of shape %j is orthogonal", (shape) => {
+  const matrix = tf.initializers
+    .orthogonal({ gain: 2 })
+    .apply(shape)
+    .reshape([-1, shape.at(-1)]);
+  const wide = matrix.shape[0] < matrix.shape[1];
+  expectClose(tf.matMul(matrix, matrix, !wide, wide), values(tf.eye(Math.min(...matrix.shape)).mul(4)));
+});
