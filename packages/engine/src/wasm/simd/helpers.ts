@@ -71,3 +71,8 @@ function erf(x: floats): floats {
 export function unroll(count: number, line: (index: number) => string, separator = "\n"): string {
   return Array.from({ length: count }, (_, index) => line(index)).join(separator);
 }
+
+/** Source for the larger of `best` and the variable `x`, or NaN if either is: a third of the instructions of `max`. */
+export function larger(best: string, x: string): string {
+  return `fromBits(bitsOf(atLeast(${best}, ${x})) | ${x} != ${x})`;
+}

@@ -2,21 +2,25 @@ import { type Block, countOf, type Workspace } from "../workspace.js";
 import { convolve, inputGradient } from "./convolve.js";
 import { slice } from "./copy.js";
 import { map } from "./elementwise.js";
+import { larger } from "./helpers.js";
 import { outputShape, type WindowAxis, windowsOf } from "./windows.js";
 
-export const POOL = `
-function windowMax(at, taps, tapCount): floats {
-  let best = floats[at + int[taps]];
-  for (let tap = 1; tap < tapCount; tap += 1) best = max(best, floats[at + int[taps + tap]]);
-  return best;
-}
+const FIND_BEST = `
+      let corner = int[positions + window] + channel;
+      let best: floats = -Infinity;
+      for (let tap = 0; tap < tapCount; tap += 1) {
+        let value = floats[x + corner + int[taps + tap]];
+        best = ${larger("best", "value")};
+      }`;
 
+export const POOL = `
 // A task is one window.
 function maxPool(begin, end, x, y, positions, taps, tapCount, channels) {
   for (let window = begin; window < end; window += 1) {
     for (let channel = 0; channel < channels; channel += 4) {
-      let best = windowMax(x + int[positions + window] + channel, taps, tapCount);
-      store(y + window * channels + channel, best, channels - channel);
+      ${FIND_BEST}
+      if (channel + 4 <= channels) floats[y + window * channels + channel] = best;
+      else store(y + window * channels + channel, best, channels - channel);
     }
   }
 }
@@ -25,16 +29,18 @@ function maxPool(begin, end, x, y, positions, taps, tapCount, channels) {
 function maxPoolGradient(begin, end, x, dy, dx, windows, positions, taps, tapCount, channels) {
   for (let window = begin * windows; window < end * windows; window += 1) {
     for (let channel = 0; channel < channels; channel += 4) {
-      let corner = int[positions + window] + channel;
-      let best = windowMax(x + corner, taps, tapCount);
+      ${FIND_BEST}
       let unspent = floats[dy + window * channels + channel];
       for (let tap = 0; tap < tapCount; tap += 1) {
         let at = corner + int[taps + tap];
         let value = floats[x + at];
         let wins = value == best | value != value;
-        let sum = floats[dx + at] + (wins ? unspent : 0.0);
-        if (channel + 4 <= channels) floats[dx + at] = sum;
-        else store(dx + at, sum, channels - channel);
+        let share = fromBits(bitsOf(unspent) & wins);
+        if (channel + 4 <= channels) floats[dx + at] += share;
+        else for (let lane = 0; channel + lane < channels; lane += 1) {
+          float[dx + at + lane] += firstLane(share);
+          share = rotate(share);
+        }
         unspent = wins ? 0.0 : unspent;
       }
     }
