@@ -6,6 +6,7 @@ import { WRITERS } from "@treadle/core";
 import { expect, onTestFinished, test } from "vitest";
 import { CounterRun, run, savedSteps } from "../../../../test/resume/counter-run.js";
 import { scratchDir } from "../../../../test/support/scratch.js";
+import { putFile } from "./put-file.js";
 
 const said = ({ messages }, pattern) => messages.filter((line) => pattern.test(line));
 
@@ -78,6 +79,14 @@ test.each(["down", "silent", "failing"])("an MLflow server that is %s stops noth
     expect.stringMatching(/Training goes on/),
     expect.stringMatching(/1 values were not sent/),
   ]);
+});
+
+test.each([
+  ["down", /ECONNREFUSED/],
+  ["silent", /no answer in 0.1 s/],
+])("an upload to a server that is %s fails", async (kind, message) => {
+  const upload = { url: await brokenServer(kind), path: standIn(""), headers: {}, timeoutMs: 100 };
+  await expect(putFile(upload)).rejects.toThrow(message);
 });
 
 test("a wrong store is refused before training", () => {

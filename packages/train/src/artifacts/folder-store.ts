@@ -1,8 +1,7 @@
-import { createReadStream } from "node:fs";
-import { mkdir } from "node:fs/promises";
+import { copyFile, mkdir } from "node:fs/promises";
 import { basename, join, resolve } from "node:path";
 import { z } from "@treadle/core";
-import { writeAtomically, writeChunks, writeTextAtomically } from "../checkpoint/write-atomically.js";
+import { writeAtomically, writeTextAtomically } from "../checkpoint/write-atomically.js";
 import { ARTIFACT_STORES, type ArtifactStore, safeName } from "./artifact-store.js";
 
 export interface FolderStoreOptions {
@@ -20,17 +19,10 @@ function folderStore({ dir }: FolderStoreOptions): ArtifactStore {
   const root = resolve(dir);
   return {
     name: root,
-    async publish({ name, type, path, metadata }, { signal } = {}) {
+    async publish({ name, type, path, metadata }) {
       const folder = join(root, safeName(name));
       await mkdir(folder, { recursive: true });
-      await writeAtomically(join(folder, basename(path)), async (fd) => {
-        let position = 0;
-        // Large pieces, since each waits for a turn of the event loop.
-        for await (const chunk of createReadStream(path, { highWaterMark: 2 ** 24, signal })) {
-          await writeChunks(fd, [chunk], position);
-          position += chunk.length;
-        }
-      });
+      await writeAtomically(join(folder, basename(path)), (_, temporary) => copyFile(path, temporary));
       // Written last: a folder that has it is complete.
       const description = { name, type, file: basename(path), metadata };
       await writeTextAtomically(join(folder, "metadata.json"), `${JSON.stringify(description, null, 2)}\n`);

@@ -2,9 +2,9 @@ import { readFileSync } from "node:fs";
 import { request as httpRequest, type IncomingMessage } from "node:http";
 import { request as httpsRequest } from "node:https";
 import { basename, join, resolve } from "node:path";
-import type { Readable } from "node:stream";
 import { ConfigError, z } from "@treadle/core";
 import { writeTextAtomically } from "../checkpoint/write-atomically.js";
+import { putFile } from "./put-file.js";
 
 /** Options of the MLflow writer and of the MLflow artifact store. With the same ones, both use one MLflow run. */
 export interface MlflowOptions {
@@ -112,11 +112,11 @@ export class MlflowClient {
   }
 
   post<Answer>(endpoint: string, body: object, signal?: AbortSignal): Promise<Answer> {
-    return this.#send("POST", `mlflow/${endpoint}`, { body: JSON.stringify(body), type: "application/json", signal });
+    return this.#send("POST", `mlflow/${endpoint}`, { json: JSON.stringify(body), signal });
   }
 
   /** Uploads to `path` among the run's artifacts, through the server's own artifact service. */
-  async upload(run: MlflowRun, path: string[], content: Omit<Payload, "type">): Promise<void> {
+  async upload(run: MlflowRun, target: string[], { path, json, signal }: Payload & { path?: string }): Promise<void> {
     const root = /^(?:mlflow-artifacts:(?:\/\/[^/]*)?|https?:.*\/mlflow-artifacts\/artifacts)\/(.*)$/.exec(
       run.artifact_uri,
     );
@@ -126,39 +126,41 @@ export class MlflowClient {
           "Start it with --serve-artifacts, and use a new experiment",
       );
     }
-    const target = `mlflow-artifacts/artifacts/${root[1]}/${path.map(encodeURIComponent).join("/")}`;
-    await this.#send("PUT", target, { ...content, type: "application/octet-stream" });
+    const endpoint = `mlflow-artifacts/artifacts/${root[1]}/${target.map(encodeURIComponent).join("/")}`;
+    if (path === undefined) return this.#send("PUT", endpoint, { json, signal });
+    const headers = { ...this.#credentials(), "content-type": "application/octet-stream" };
+    const url = `${this.address}/api/2.0/${endpoint}`;
+    const { status, text } = await putFile({ url, path, headers, timeoutMs: this.timeoutMs, signal });
+    parseAnswer(status, text);
   }
 
-  async #send<Answer>(method: string, path: string, { body = "", type, bytes, signal }: Payload): Promise<Answer> {
-    const seconds = this.options.timeoutSeconds ?? 30;
-    const headers = {
-      ...this.#credentials(),
-      ...(type && { "content-type": type, "content-length": bytes ?? Buffer.byteLength(body as string) }),
-    };
+  get timeoutMs(): number {
+    return (this.options.timeoutSeconds ?? 30) * 1000;
+  }
+
+  async #send<Answer>(method: string, endpoint: string, { json, signal }: Payload): Promise<Answer> {
+    const headers = { ...this.#credentials(), ...(json !== undefined && { "content-type": "application/json" }) };
     const send = this.#url.protocol === "https:" ? httpsRequest : httpRequest;
     // A connection of its own: a kept one may be closed by the server while a long step holds the event loop.
-    const request = send(`${this.address}/api/2.0/${path}`, {
-      method,
-      headers,
-      signal,
-      agent: false,
-      timeout: seconds * 1000,
-    });
-    request.on("timeout", () => request.destroy(new Error(`no answer in ${seconds} s`)));
+    const options = { method, headers, signal, agent: false, timeout: this.timeoutMs };
+    const request = send(`${this.address}/api/2.0/${endpoint}`, options);
+    request.on("timeout", () => request.destroy(new Error(`no answer in ${this.timeoutMs / 1000} s`)));
     try {
       const response = await new Promise<IncomingMessage>((answer, fail) => {
-        request.on("response", answer).on("error", fail);
-        if (typeof body === "string") request.end(body);
-        else body.on("error", fail).pipe(request);
+        request.on("response", answer).on("error", fail).end(json);
       });
-      return await readAnswer(response);
+      let text = "";
+      for await (const chunk of response.setEncoding("utf8")) {
+        text += chunk;
+        if (text.length > MAX_ANSWER_BYTES) throw new Error("the server's answer is too long");
+      }
+      return parseAnswer(response.statusCode ?? 0, text);
     } finally {
       request.destroy();
     }
   }
 
-  #credentials(): { authorization?: string } {
+  #credentials(): Record<string, string> {
     const { MLFLOW_TRACKING_TOKEN: token, MLFLOW_TRACKING_USERNAME, MLFLOW_TRACKING_PASSWORD } = process.env;
     const user = decodeURIComponent(this.#url.username) || MLFLOW_TRACKING_USERNAME;
     const password = decodeURIComponent(this.#url.password) || MLFLOW_TRACKING_PASSWORD || "";
@@ -168,20 +170,11 @@ export class MlflowClient {
 }
 
 interface Payload {
-  body?: string | Readable;
-  type?: string;
-  /** The length of a streamed body. */
-  bytes?: number;
+  json?: string;
   signal?: AbortSignal;
 }
 
-async function readAnswer<Answer>(response: IncomingMessage): Promise<Answer> {
-  let text = "";
-  for await (const chunk of response.setEncoding("utf8")) {
-    text += chunk;
-    if (text.length > MAX_ANSWER_BYTES) throw new Error("the server's answer is too long");
-  }
-  const status = response.statusCode ?? 0;
+function parseAnswer<Answer>(status: number, text: string): Answer {
   let answer: { error_code?: string; message?: string } | null;
   try {
     answer = JSON.parse(text || "{}");

@@ -1,4 +1,3 @@
-import { open } from "node:fs/promises";
 import { basename } from "node:path";
 import { ARTIFACT_STORES, type ArtifactStore, safeName } from "./artifact-store.js";
 import { MlflowClient, type MlflowOptions, type MlflowRun, mlflowOptions } from "./mlflow-client.js";
@@ -17,14 +16,8 @@ function mlflowStore(options: MlflowOptions): ArtifactStore {
     async publish({ name, type, path, metadata }, { runDir, signal } = {}) {
       if (!run || runDir !== undefined) run = await client.openRun(runDir, signal);
       const folder = [safeName(type), safeName(name)];
-      const file = await open(path);
-      const body = file.createReadStream({ highWaterMark: 2 ** 22 });
-      try {
-        await client.upload(run, [...folder, basename(path)], { body, bytes: (await file.stat()).size, signal });
-      } finally {
-        body.destroy();
-      }
-      await client.upload(run, [...folder, "metadata.json"], { body: JSON.stringify(metadata, null, 2), signal });
+      await client.upload(run, [...folder, basename(path)], { path, signal });
+      await client.upload(run, [...folder, "metadata.json"], { json: JSON.stringify(metadata, null, 2), signal });
     },
   };
 }

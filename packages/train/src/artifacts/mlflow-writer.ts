@@ -62,7 +62,7 @@ class MlflowWriter implements Writer {
   }
 
   async close(): Promise<void> {
-    const timer = setTimeout(() => this.#stop.abort(), (this.#client.options.timeoutSeconds ?? 30) * 1000);
+    const timer = setTimeout(() => this.#stop.abort(), this.#client.timeoutMs);
     await this.#sending;
     await this.#send({ closing: true });
     clearTimeout(timer);

@@ -14,7 +14,7 @@ export const MAX_TRANSFER_BYTES = 2 ** 30;
 /** What the name of an unfinished file ends with. */
 export const TEMPORARY_SUFFIX = /\.[0-9a-f]{8}\.tmp$/;
 
-export function temporaryName(path: string): string {
+function temporaryName(path: string): string {
   return `${path}.${randomBytes(4).toString("hex")}.tmp`;
 }
 
@@ -24,12 +24,15 @@ export function temporaryName(path: string): string {
  * A training loop turns the event loop rarely, and each `await` here costs one turn. So calls that return at once are
  * synchronous, and only those that wait for the disk go to the thread pool.
  */
-export async function writeAtomically(path: string, fill: (fd: number) => Promise<void>): Promise<void> {
+export async function writeAtomically(
+  path: string,
+  fill: (fd: number, temporary: string) => Promise<void>,
+): Promise<void> {
   const temporary = temporaryName(path);
   const fd = openSync(temporary, "wx+");
   try {
     try {
-      await fill(fd);
+      await fill(fd, temporary);
       await syncToDisk(fd);
     } finally {
       closeSync(fd);
