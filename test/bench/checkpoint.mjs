@@ -24,13 +24,22 @@ class Fit extends Trainer {
   }
 }
 
+/** Reads, logs and saves as a real run does, but skips the arithmetic, so that 100,000 steps take seconds. */
+class Filler extends Fit {
+  runStep() {
+    if (this.step < 10) return super.runStep();
+    this.storage.putScalars({ "train/loss": 1 / this.step, gradientNorm: 1 }, { sampled: true, smoothingHint: true });
+    this.storage.putScalar("lr", this.lr, { sampled: true });
+  }
+}
+
 const scalarModel = () => ({ w: tf.variable(tf.zeros([1])) });
 
 /** Both resumes are inside one long epoch, and are timed from `new` to the end of the first step. */
 async function benchResume() {
   await useEngine("wasm");
   const runs = [10, 100_000].map((steps) => ({ steps, runDir: join(folder, `resume-${steps}`), times: [] }));
-  for (const { steps, runDir } of runs) await new Fit(scalarModel(), { steps, runDir }).train();
+  for (const { steps, runDir } of runs) await new Filler(scalarModel(), { steps, runDir }).train();
   for (let round = 0; round < 31; round++) {
     for (const { steps, runDir, times } of runs) {
       const started = performance.now();
@@ -44,34 +53,48 @@ async function benchResume() {
   show("resume at step 100,000", median(runs[1].times), "at step 10", median(runs[0].times));
 }
 
-/** The hold is all the time that the main thread works, from the step's end until the file is in place. */
+class Large extends Fit {
+  computeLoss() {
+    return { loss: tf.addN(Object.values(this.model).map((weight) => weight.mean())) };
+  }
+}
+
+/**
+ * Weights and Adam's moments make 100 MB, and all change in every step. The hold is the main thread's work from one
+ * step's end until both the next step and the save are done, less its work in a step with no save.
+ */
 async function benchSave(engine) {
   const { name } = await useEngine(engine);
-  const model = {
-    ...scalarModel(),
-    rest: Array.from({ length: 25 }, () => tf.tidy(() => tf.variable(tf.randomUniform([1000, 1000]).add(1), false))),
-  };
+  const weights = tf.tidy(() => Array.from({ length: 25 }, () => tf.variable(tf.randomUniform([333, 1001]))));
   const runDir = join(folder, `save-${engine}`);
-  const [holds, writes] = [[], []];
-  let saved;
+  const [plain, saving, writes] = [[], [], []];
+  let [saved, onSaved, mark] = [];
   const clock = {
     name: "clock",
-    afterStep(trainer) {
-      const [started, before] = [performance.now(), performance.eventLoopUtilization()];
-      saved = new Promise((resolve) => {
-        trainer.logger = { ...console, info: (line) => line.startsWith("Saved") && resolve() };
-      }).then(() => {
-        holds.push(performance.eventLoopUtilization(before).active);
-        writes.push(performance.now() - started);
-      });
+    beforeTrain(trainer) {
+      trainer.logger = { ...console, info: (line) => line.startsWith("Saved") && onSaved() };
     },
-    beforeStep: () => saved?.then(() => sleep(100)),
+    async afterStep({ step }) {
+      if (saved && step % 4 === 1) {
+        await saved;
+        saving.push(performance.eventLoopUtilization(mark).active);
+        await sleep(100);
+      } else if (step % 4 === 3) plain.push(performance.eventLoopUtilization(mark).active);
+      else if (step % 4 === 0) {
+        const started = performance.now();
+        saved = new Promise((resolve) => {
+          onSaved = resolve;
+        }).then(() => writes.push(performance.now() - started));
+      }
+      mark = performance.eventLoopUtilization();
+    },
   };
-  const hooks = [clock, { type: "Checkpoint", every: { steps: 1 }, keep: 1, final: false }];
-  await new Fit(model, { steps: 9, runDir, hooks }).train();
+  const hooks = [clock, { type: "Checkpoint", every: { steps: 4 }, keep: 1, final: false }];
+  await new Large({ ...weights }, { optimizer: { type: "Adam" }, steps: 37, runDir, hooks }).train();
   const { bytes } = await inspectCheckpoint(runDir);
-  show(`${name}: loop held, saving ${Math.round(bytes / 1e6)} MB`, median(holds), "the whole write", median(writes));
-  tf.dispose(model);
+  const held = median(saving) - median(plain);
+  show(`${name}: loop held, saving ${Math.round(bytes / 1e6)} MB`, held, "the whole write", median(writes));
+  tf.dispose(weights);
 }
 
 try {

@@ -51,14 +51,14 @@ describeEngines("a checkpoint file", () => {
     const size = 5_000_000;
     const variable = tf.tidy(() => tf.variable(tf.range(0, size).add(1)));
     const counts = Int32Array.of(1, 2);
-    const writing = saved({ variable, counts });
+    const writing = saved({ variable, counts, wide: Float64Array.of(0.1), narrow: Uint8Array.of(7) });
     counts.fill(9);
     tf.tidy(() => variable.assign(variable.mul(-1)));
     tf.tidy(() => variable.tile([4]).sum().dataSync());
     variable.dispose();
     const { state, dispose } = await readCheckpoint(await writing);
     expect(state.variable.dataSync().every((value, index) => value === index + 1)).toBe(true);
-    expect(state.counts).toEqual(Int32Array.of(1, 2));
+    expect([...state.counts, ...state.wide, ...state.narrow]).toEqual([1, 2, 0.1, 7]);
     dispose();
   });
 });

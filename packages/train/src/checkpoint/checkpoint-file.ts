@@ -6,7 +6,7 @@ import type { SafetensorsFile } from "./safetensors-file.js";
 import { MalformedHeader, parseBoundedJson } from "./safetensors-header.js";
 import { joinState, MAX_STATE_DEPTH, splitState } from "./state-tree.js";
 import { ARRAY_TYPES, chunksOf, holdBytes, isDecodable, restoreTensor } from "./tensor-bytes.js";
-import { type RawTensor, writeSafetensors } from "./write-safetensors.js";
+import { type RawTensor, THREAD_BYTES, writeSafetensors } from "./write-safetensors.js";
 
 export const SAVE_REASONS = ["periodic", "milestone", "best", "final"] as const;
 
@@ -60,13 +60,14 @@ export async function writeCheckpoint(
   { summary, config }: { summary?: CheckpointSummary; config?: string } = {},
 ): Promise<void> {
   const { tree, leaves } = splitState(state);
+  const byAddress = 4 * leaves.reduce((sum, { shape }) => sum + tf.util.sizeFromShape(shape), 0) >= THREAD_BYTES;
   const loans: ReturnType<typeof holdBytes>[] = [];
   try {
     const tensors = leaves.map(({ name, dtype, shape, value }): RawTensor => {
       if (!(value instanceof tf.Tensor)) {
         return { name, dtype, shape, chunks: chunksOf(value).map((chunk) => chunk.slice()) };
       }
-      const loan = holdBytes(value);
+      const loan = holdBytes(value, { byAddress });
       loans.push(loan);
       return { name, dtype, shape, chunks: loan.chunks };
     });

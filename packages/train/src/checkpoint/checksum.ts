@@ -1,5 +1,3 @@
-import { once } from "node:events";
-import { Worker } from "node:worker_threads";
 import { crc32 } from "node:zlib";
 
 /**
@@ -31,22 +29,4 @@ export function unsealHeader(header: Buffer): number | undefined {
 /** Continues a CRC-32. zlib restarts the sum when it is given an empty buffer that has no memory. */
 export function addToSum(sum: number, bytes: Uint8Array): number {
   return bytes.length === 0 ? sum : crc32(bytes, sum);
-}
-
-// `getBuiltinModule` works whether the thread reads this as a script or as a module.
-const SUM_FILE = `
-const { readSync } = process.getBuiltinModule("node:fs");
-const { crc32 } = process.getBuiltinModule("node:zlib");
-const { parentPort, workerData: { fd, start } } = process.getBuiltinModule("node:worker_threads");
-const buffer = Buffer.allocUnsafe(1 << 19);
-let sum = 0;
-for (let at = start, read; (read = readSync(fd, buffer, 0, buffer.length, at)) > 0; at += read) {
-  sum = crc32(buffer.subarray(0, read), sum);
-}
-parentPort.postMessage(sum);`;
-
-/** The CRC-32 of an open file from `start` on, taken on a thread of its own so that training goes on. */
-export async function sumInBackground(fd: number, start: number): Promise<number> {
-  const [sum] = await once(new Worker(SUM_FILE, { eval: true, execArgv: [], workerData: { fd, start } }), "message");
-  return sum;
 }

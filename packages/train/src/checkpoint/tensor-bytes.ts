@@ -1,6 +1,7 @@
 import { tf } from "@treadle/engine";
 import type { TensorEntry } from "./safetensors-header.js";
 import { MAX_TRANSFER_BYTES } from "./write-atomically.js";
+import type { NativeBytes } from "./write-thread.js";
 
 /** The typed array that holds each safetensors type without conversion. */
 export const ARRAY_TYPES = {
@@ -26,13 +27,22 @@ export const TENSOR_TYPES: Readonly<Partial<Record<tf.DataType, string>>> = {
 const BORROW_ELEMENTS = 2 ** 14;
 
 interface Lender {
-  borrowBytes?(dataId: object): { bytes: Uint8Array; release(): void } | undefined;
+  borrowBytes?(dataId: object): { bytes: Uint8Array; address?: bigint; release(): void } | undefined;
 }
 
-/** A tensor's present value, which stays as it is until `release`. Where the engine can lend it, nothing is copied. */
-export function holdBytes(tensor: tf.Tensor): { chunks: Uint8Array[]; release?(): void } {
+/**
+ * A tensor's present value, which stays as it is until `release`. Where the engine can lend it, nothing is copied.
+ * With `byAddress`, the native engine's memory is not even viewed.
+ */
+export function holdBytes(
+  tensor: tf.Tensor,
+  { byAddress }: { byAddress: boolean },
+): { chunks: (Uint8Array | NativeBytes)[]; release?(): void } {
   if (tensor.size >= BORROW_ELEMENTS && tensor.dtype !== "bool") {
     const loan = (tf.backend() as Lender).borrowBytes?.(tensor.dataId);
+    if (loan?.address !== undefined && byAddress) {
+      return { chunks: [{ address: loan.address, length: 4 * tensor.size }], release: () => loan.release() };
+    }
     if (loan) return { chunks: chunksOf(loan.bytes), release: () => loan.release() };
   }
   const values = tensor.dataSync();
