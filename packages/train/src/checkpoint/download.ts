@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import { createReadStream, existsSync, mkdirSync } from "node:fs";
-import { homedir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { messageOf } from "@treadle/core/internal";
+import { cacheFolder } from "@treadle/engine/internal";
 import { CheckpointError, isDamage } from "./checkpoint-error.js";
 import { SafetensorsFile } from "./safetensors-file.js";
 import { writeAtomically, writeChunks } from "./write-atomically.js";
@@ -15,11 +15,6 @@ export const isUrl = (source: string): boolean => /^https?:\/\//i.test(source);
 export function showUrl(source: string): string {
   const url = URL.parse(source);
   return url ? url.origin + url.pathname : source;
-}
-
-function cacheFolder(): string {
-  const { TREADLE_CACHE, XDG_CACHE_HOME } = process.env;
-  return join(TREADLE_CACHE || join(XDG_CACHE_HOME || join(homedir(), ".cache"), "treadle"), "weights");
 }
 
 export async function sha256OfFile(path: string): Promise<string> {
@@ -44,10 +39,10 @@ export async function download(source: string, sha256?: string): Promise<string>
   const expected = (sha256 ?? /-([0-9a-f]{8,64})\.\w+$/i.exec(name)?.[1])?.toLowerCase();
   // Many files are called model.safetensors, so the whole URL is part of the key.
   const key = createHash("sha256").update(url.href).digest("hex").slice(0, 16);
-  const path = join(cacheFolder(), `${key}-${name.replace(/[^\w.-]/g, "_").slice(-100)}`);
+  const path = join(cacheFolder(), "weights", `${key}-${name.replace(/[^\w.-]/g, "_").slice(-100)}`);
   if (existsSync(path) && (expected ? (await sha256OfFile(path)).startsWith(expected) : isSound(path))) return path;
 
-  mkdirSync(cacheFolder(), { recursive: true });
+  mkdirSync(dirname(path), { recursive: true });
   const stall = new AbortController();
   const timer = setTimeout(() => stall.abort(new Error(`no data came for ${STALL_MS / 1000} s`)), STALL_MS);
   try {

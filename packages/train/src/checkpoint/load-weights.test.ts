@@ -184,7 +184,7 @@ describe("loadWeights", () => {
     const bytes = readFileSync(await fileOf({ a: 7 }));
     const hash = createHash("sha256").update(bytes).digest("hex");
     const cache = scratchDir();
-    vi.stubEnv("TREADLE_CACHE", cache);
+    vi.stubEnv("TREADLE_CACHE_DIR", cache);
     let requests = 0;
     const server = createServer((request, response) => {
       requests++;
