@@ -1,9 +1,11 @@
-import { isMainThread, Worker } from "node:worker_threads";
+import { writeSync } from "node:fs";
+import { isMainThread } from "node:worker_threads";
 import { detectLaunch, type Launch } from "./detect-launch.js";
 import { type ProcessGroup, singleProcess } from "./group.js";
 import { MpiGroup } from "./mpi-group.js";
 import { loadMpi, type Mpi } from "./mpi-library.js";
 import { Session } from "./session.js";
+import { withDeadline } from "./with-deadline.js";
 
 const DEFAULT_TIMEOUT_SECONDS = 600;
 const MPI_THREAD_FUNNELED = 1;
@@ -35,6 +37,7 @@ function claimRank(): Launch | undefined {
   const claim = `${place}${process.pid}`;
   if (env.TREADLE_RANK_OWNER?.startsWith(place) && env.TREADLE_RANK_OWNER !== claim) return undefined;
   env.TREADLE_RANK_OWNER = claim;
+  process.on("exit", reportEarlyFailure);
   return found;
 }
 
@@ -57,27 +60,27 @@ function join(launch: Launch): ProcessGroup {
   return new MpiGroup(new Session(mpi, rank[0], worldSize[0], timeoutMs), launch.localRank);
 }
 
-const WATCHDOG = `
-  const { done, timeoutMs, message } = process.getBuiltinModule("node:worker_threads").workerData;
-  if (Atomics.wait(done, 0, 0, timeoutMs) === "timed-out") {
-    process.getBuiltinModule("node:fs").writeSync(2, message);
-    process.kill(process.pid, "SIGKILL");
-  }`;
-
-/** MPI's start blocks until every rank has reached it, so another thread keeps the time. */
+/** MPI's start blocks until every rank has reached it. */
 function initialize(mpi: Mpi, rank: number, timeoutMs: number): void {
-  const done = new Int32Array(new SharedArrayBuffer(4));
   // Starting up takes longer than a step, so a short time-out does not apply in full.
   const limitMs = Math.max(timeoutMs, 30_000);
   const message =
     `[rank ${rank}] Timed out after ${limitMs / 1000} s waiting for the other ranks to start. ` +
-    "If a rank may take that long, raise TREADLE_TIMEOUT_SECONDS.\n";
-  new Worker(WATCHDOG, { eval: true, execArgv: [], workerData: { done, timeoutMs: limitMs, message } }).unref();
+    "If a rank may take that long, raise TREADLE_TIMEOUT_SECONDS.";
+  process.off("exit", reportEarlyFailure);
+  withDeadline(limitMs, message, () => mpi.Init_thread(null, null, MPI_THREAD_FUNNELED, new Int32Array(1)));
+}
+
+/**
+ * MPICH's launcher takes no notice of a rank that fails before it has started MPI, and leaves the others waiting.
+ * The greeting that MPI would have sent makes it count.
+ */
+function reportEarlyFailure(exitCode: number): void {
+  if (exitCode === 0 || !process.env.PMI_FD) return;
   try {
-    mpi.Init_thread(null, null, MPI_THREAD_FUNNELED, new Int32Array(1));
-  } finally {
-    Atomics.store(done, 0, 1);
-    Atomics.notify(done, 0);
+    writeSync(Number(process.env.PMI_FD), "cmd=init pmi_version=1 pmi_subversion=1\n");
+  } catch {
+    // The launcher has gone already.
   }
 }
 

@@ -2,6 +2,7 @@ import { writeSync } from "node:fs";
 import { constants } from "node:os";
 import { inspect } from "node:util";
 import type { Mpi } from "./mpi-library.js";
+import { withDeadline } from "./with-deadline.js";
 
 // Ranks tell each other these, beside the collectives, as [kind, rank, collectives done, exit code].
 const ENDING = 1;
@@ -13,6 +14,8 @@ const SPIN_MS = 1;
 const ROLL_CALL_MS = 1000;
 /** How long a rank that exits with a failure lets the others end by themselves. */
 const FAILURE_GRACE_MS = 3000;
+const QUIET_MS = 150;
+const FINALIZE_MS = 30_000;
 const SIGNAL_CODES = (["SIGINT", "SIGTERM", "SIGUSR1"] as const).map((name) => 128 + constants.signals[name]);
 
 const sleeper = new Int32Array(new SharedArrayBuffer(4));
@@ -49,10 +52,14 @@ export class Session {
   /** Starts a non-blocking collective and waits for it, asleep for the most part. */
   complete(name: string, start: (request: BigUint64Array) => void): void {
     if (this.#over) throw new Error(`${name} was called after this rank had left its job.`);
+    this.#collectives++;
+    this.#wait(name, start);
+  }
+
+  #wait(name: string, start: (request: BigUint64Array) => void): void {
     const { mpi } = this;
     const began = performance.now();
     start(this.#request);
-    this.#collectives++;
     for (let nextLook = 50; ; ) {
       // Each test also moves data along, a piece at a time.
       for (let tries = 0; tries < 4; tries++) {
@@ -89,7 +96,7 @@ export class Session {
   #lookForTrouble(name: string, waited: number): void {
     this.#readNotices();
     for (const [rank, { collectives, exitCode }] of this.#ended) {
-      if (collectives >= this.#collectives) continue;
+      if (this.#over || collectives >= this.#collectives) continue;
       const hint = exitCode === 0 ? " Every rank must make the same calls to the trainer and the process group." : "";
       this.fail(
         `Rank ${rank} ended with exit code ${exitCode} while this one waited in ${name}.${hint}`,
@@ -127,7 +134,11 @@ export class Session {
       if (waited > patience) this.fail(`Ended with exit code ${exitCode}, so the other ranks are stopped.`, exitCode);
       sleep(Math.min(20, 0.1 + waited / 20));
     }
-    this.mpi.Finalize();
+    this.#wait("the job's end", (request) => this.mpi.Ibarrier(this.mpi.world, request));
+    // MPICH on UCX's TCP hangs in MPI_Finalize if one rank gets there while another is still polling.
+    sleep(QUIET_MS);
+    const message = `[rank ${this.rank}] The script has ended, but MPI did not shut down within ${FINALIZE_MS / 1000} s.`;
+    withDeadline(FINALIZE_MS, message, () => this.mpi.Finalize());
   }
 
   #others(): number[] {

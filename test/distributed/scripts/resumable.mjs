@@ -1,4 +1,6 @@
 // usage: resumable.mjs RUN_DIR {noisy|exact} [throw|kill|stop|pause]. The last rank meets that fate at step 6.
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Regressor } from "./models.mjs";
 
@@ -6,9 +8,11 @@ const [runDir, kind, fate] = process.argv.slice(2);
 const mishap = {
   name: "Mishap",
   async afterStep({ step, rank, worldSize, stop }) {
-    if (!fate || step !== 6 || rank !== worldSize - 1) return;
-    // Lets the save of step 5 reach the disk.
-    await sleep(500);
+    if (!fate || step !== 6) return;
+    // The save of step 5 is written in the background.
+    const index = join(runDir, "checkpoints", "index.json");
+    while (!existsSync(index) || !readFileSync(index, "utf8").includes("step-5")) await sleep(10);
+    if (rank !== worldSize - 1) return;
     console.log(`MISHAP ${Date.now()}`);
     if (fate === "throw") throw new Error("the disk caught fire");
     if (fate === "kill") process.kill(process.pid, "SIGKILL");
