@@ -19,6 +19,7 @@ export default defineConfig({
     testTimeout: 120_000,
     hookTimeout: 120_000,
     silent: "passed-only",
+    experimental: { fsModuleCache: true },
     projects: [
       {
         extends: true,

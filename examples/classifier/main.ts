@@ -58,7 +58,7 @@ const trainer = new Classifier({
   data: { train: split("train"), val: split("t10k"), batchSize: 64 },
   optimizer: { type: "AdamW" },
   scheduler: { type: "OneCycleLR", maxLr: 4e-3 },
-  epochs: Number(args.epochs ?? 4),
+  epochs: Number(args.epochs ?? 3),
   seed: 7,
   runDir: args["run-dir"],
   resume: "auto",

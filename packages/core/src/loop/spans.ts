@@ -5,8 +5,8 @@ export interface SpanObserver {
 }
 
 /**
- * The named parts of a run, for profilers: `data`, `step`, `forward`, `backward`, `update`, `evaluate`, and
- * `<hook>.<phase>` for each call of a hook.
+ * The named parts of a run, for profilers: `data`, `step`, `forward`, `backward`, `reduce`, `update`, `evaluate`,
+ * `<hook>.<phase>` for each call of a hook, and `lend` while the trainer makes tensors of its own for a hook.
  */
 export class Spans {
   #observers: readonly SpanObserver[] = [];

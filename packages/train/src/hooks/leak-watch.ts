@@ -1,5 +1,6 @@
 import { z } from "@treadle/core";
 import { tf } from "@treadle/engine";
+import { tensorsIn } from "../trainer/live-batch.js";
 import type { Trainer } from "../trainer/trainer.js";
 import { HOOKS, type Hook } from "./hook.js";
 
@@ -37,21 +38,26 @@ export function watchLeaks(
   const all = new Climb();
   const open: string[] = [];
   let count = state.numTensors;
+  let batch: tf.Tensor[] = [];
 
-  function book(): void {
+  function book(handedOver = 0): void {
     const change = state.numTensors - count;
     if (change === 0) return;
     count += change;
     all.total += change;
     const span = open.at(-1) ?? "";
-    const owner = span.includes(".") ? `Hook "${span.slice(0, span.lastIndexOf("."))}"` : TRAINER;
+    credit(span.includes(".") ? `Hook "${span.slice(0, span.lastIndexOf("."))}"` : TRAINER, change - handedOver);
+    credit(TRAINER, handedOver);
+  }
+
+  function credit(owner: string, change: number): void {
     const climb = owners.get(owner) ?? new Climb();
     owners.set(owner, climb);
     climb.total += change;
   }
 
   function review(): void {
-    // A hook may make tensors that the trainer frees, so its own count says nothing unless the whole grows too.
+    // One hook may make tensors that another frees, so its own count says nothing unless the whole grows too.
     if (!all.check()) return;
     for (const [owner, climb] of owners) {
       if (!climb.check() || climb.rises < patience || named.has(owner)) continue;
@@ -69,10 +75,15 @@ export function watchLeaks(
       book();
       // Here exactly one batch is alive, so counts are comparable from step to step.
       if (name === "step") review();
+      if (name.endsWith(".beforeStep")) batch = tensorsIn(trainer.batch);
       open.push(name);
     },
-    leave(): void {
-      book();
+    leave(name): void {
+      // What a hook puts into the batch becomes the trainer's to dispose.
+      const handedOver = name.endsWith(".beforeStep")
+        ? tensorsIn(trainer.batch).filter((tensor) => !batch.includes(tensor))
+        : [];
+      book(handedOver.length);
       open.pop();
     },
   });

@@ -1,4 +1,4 @@
-import { type ConfigOf, Registry } from "@treadle/core";
+import { type ConfigOf, type ConfigOverlay, Registry } from "@treadle/core";
 import type { tf } from "@treadle/engine";
 import type { TrainerOptions } from "./options.js";
 import { type SupervisedOptions, SupervisedTrainer, supervisedOptions } from "./supervised-trainer.js";
@@ -27,9 +27,11 @@ export interface RunConfig extends TrainerOptions<Record<string, tf.Tensor>> {
   trainer?: keyof TrainerTypes | ConfigOf<TrainerTypes> | (new (options: never) => Trainer<unknown>);
 }
 
-/** Gives a config file its types. Since a file may build on `_base_` files, every option may be left out. */
-export function defineConfig(config: RunConfig & { _base_?: string | readonly string[] }): RunConfig {
-  return config;
+/** Gives a config file its types. One with a `_base_` may give any part of an option, and mark it with `_delete_`. */
+export function defineConfig(
+  config: (RunConfig & { _base_?: undefined }) | (ConfigOverlay<RunConfig> & { _base_: string | readonly string[] }),
+): RunConfig {
+  return config as RunConfig;
 }
 
 /** The trainer that a config describes, checked and ready for `train()` or `evaluate()`. */

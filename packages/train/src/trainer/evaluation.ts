@@ -1,5 +1,5 @@
 import { setImmediate as yieldToEventLoop } from "node:timers/promises";
-import { ConfigError } from "@treadle/core";
+import { ConfigError, type TrainerBase } from "@treadle/core";
 import { describeValue } from "@treadle/core/internal";
 import type { ProcessGroup } from "@treadle/distributed";
 import { tf } from "@treadle/engine";
@@ -17,6 +17,7 @@ export interface EvaluationJob {
   optimizers: readonly (string | undefined)[];
   microBatchSize: number | undefined;
   group: ProcessGroup;
+  spans: TrainerBase["spans"];
   computeLoss(batch: unknown, where: { optimizer: string | undefined; batch: number; piece: number }): ComputedLoss;
   afterBatch(batch: unknown, output: StepOutput): Promise<void>;
 }
@@ -43,7 +44,7 @@ export async function runEvaluation(job: EvaluationJob): Promise<Record<string, 
   let index = 0;
   for await (const loaded of loader.batches(0, 0)) {
     if (loaded.size > 0) {
-      const ofBatch = await evaluateBatch(job, new LiveBatch(loaded), index);
+      const ofBatch = await evaluateBatch(job, new LiveBatch(loaded, job.spans), index);
       tallies = tallies.map((tally, turn) => mergeTallies([tally, ofBatch[turn]]));
     }
     index++;

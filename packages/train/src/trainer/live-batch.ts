@@ -1,3 +1,4 @@
+import type { TrainerBase } from "@treadle/core";
 import { isPlainObject } from "@treadle/core/internal";
 import type { HostArray, LoadedBatch } from "@treadle/data";
 import { tf } from "@treadle/engine";
@@ -16,7 +17,10 @@ export class LiveBatch {
   readonly #firstId: number;
   readonly #owned: unknown[] = [];
 
-  constructor(readonly loaded: LoadedBatch) {
+  constructor(
+    readonly loaded: LoadedBatch,
+    readonly spans: TrainerBase["spans"],
+  ) {
     this.batch = toTensors(loaded.batch);
     this.#firstId = this.own(tensorsIn(this.batch))[0]?.id ?? Infinity;
   }
@@ -45,6 +49,18 @@ export class LiveBatch {
     return value;
   }
 
+  /** Makes tensors for a hook that belong to this batch, and not to the hook or to a `tf.tidy` that it has open. */
+  lend<T>(make: () => T): T {
+    const { state } = tf.engine();
+    const scope = state.activeScope;
+    Object.assign(state, { activeScope: null });
+    try {
+      return this.own(this.spans.run("lend", make));
+    } finally {
+      state.activeScope = scope;
+    }
+  }
+
   /** What hooks read. The outputs of several micro-batches are joined along the first axis, when first asked for. */
   output(
     { loss, ...metrics }: Record<string, number>,
@@ -53,7 +69,7 @@ export class LiveBatch {
     gradientNorm = 0,
   ): StepOutput {
     let joined = parts.length <= 1 ? (parts[0] ?? {}) : undefined;
-    const joinParts = (): Outputs => this.own(untracked(() => join(parts) as Outputs));
+    const joinParts = (): Outputs => this.lend(() => join(parts) as Outputs);
     return {
       loss,
       metrics,
@@ -72,18 +88,6 @@ export class LiveBatch {
     for (const tensor of [...tensorsIn(this.#owned), ...added]) {
       if (!tensor.kept && !(tensor instanceof tf.Variable)) tensor.dispose();
     }
-  }
-}
-
-/** Makes tensors that outlive the caller's `tf.tidy`, if there is one. */
-export function untracked<T>(make: () => T): T {
-  const { state } = tf.engine();
-  const scope = state.activeScope;
-  Object.assign(state, { activeScope: null });
-  try {
-    return make();
-  } finally {
-    state.activeScope = scope;
   }
 }
 
@@ -127,7 +131,7 @@ function mapRecord(record: Record<string, unknown>, change: (value: unknown, key
   return mapped;
 }
 
-function tensorsIn(value: unknown, found: tf.Tensor[] = [], depth = 0): tf.Tensor[] {
+export function tensorsIn(value: unknown, found: tf.Tensor[] = [], depth = 0): tf.Tensor[] {
   if (value instanceof tf.Tensor) found.push(value);
   // Samples may carry large or circular data of their own, deep down, where no tensor of ours is.
   else if (depth < 6 && (Array.isArray(value) || isPlainObject(value))) {

@@ -10,13 +10,14 @@ export async function openLoader(
   use: "train" | "val",
 ): Promise<BatchSource> {
   if (isBatchSource(source)) return source;
-  const { train, val, valBatchSize, ...data } = required(options.data, "data", "buildTrainLoader");
+  const { train, val, valBatchSize, valCollate, ...data } = required(options.data, "data", "buildTrainLoader");
   const common = { ...data, dataset: source, seed, rank, worldSize, imports: options.imports, name: `data.${use}` };
   if (use === "train") return DataLoader.create({ ...common, standIn: options.syncBatchNorm && worldSize > 1 });
   const workers = isNamedSource(source) ? data.workers : 0;
   return DataLoader.create({
     ...common,
     batchSize: valBatchSize ?? data.batchSize,
+    collate: valCollate ?? data.collate,
     shuffle: false,
     dropLast: false,
     workers,

@@ -14,7 +14,7 @@ import type { LossScaler, LossScalerState } from "../optim/loss-scaler.js";
 import { applyLimited, type Optimizer, type OptimizerState } from "../optim/optimizer.js";
 import type { Scheduler, SchedulerState } from "../optim/scheduler.js";
 import { type GradientJob, localGradients } from "./batch-gradients.js";
-import { type LiveBatch, untracked } from "./live-batch.js";
+import type { LiveBatch } from "./live-batch.js";
 import type { ComputedLoss, Outputs, StepOutput } from "./loss-result.js";
 import { averageBuffers, sumGradients } from "./rank-sync.js";
 import { foldMeans, means, mergeTallies, type Tally } from "./tally.js";
@@ -174,9 +174,9 @@ export class Optimization {
   /** Copies of the last step's gradients, unscaled and not clipped, which go when that step's batch does. */
   gradients(live: LiveBatch): Gradients {
     const copies = this.#latest.map(({ gradients, factor }) =>
-      untracked(() => mapGradients(gradients, (gradient) => tf.mul(gradient, factor))),
+      live.lend(() => mapGradients(gradients, (gradient) => tf.mul(gradient, factor))),
     );
-    return Object.assign({}, ...live.own(copies));
+    return Object.assign({}, ...copies);
   }
 
   /** Lets the last step's gradients go. */

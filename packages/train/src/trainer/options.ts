@@ -57,6 +57,8 @@ export interface DataOptions {
   /** Threads that read ahead; they need datasets named by module or registry entry. Default 0. */
   workers?: number;
   collate?: CollateSource;
+  /** Default: `collate`. */
+  valCollate?: CollateSource;
 }
 
 /** One optimizer, or several by name. */
@@ -123,6 +125,7 @@ const trainerOptions = z.strictObject({
       dropLast: z.boolean().default(false),
       workers: z.int().min(0).default(0),
       collate: collateSource.optional(),
+      valCollate: collateSource.optional(),
     })
     .optional(),
   optimizer: anything,
@@ -166,7 +169,7 @@ export function describeOptions<Batch>(options: ResolvedOptions<Batch>): Record<
   const list = (registry: Checker, items: readonly unknown[] | undefined, path: string): unknown[] | undefined =>
     items?.map((item, index) => describe(registry, item, `${path}[${index}]`));
   const dataset = (value: unknown, path: string): unknown =>
-    isPlainObject(value) && "module" in value ? value : describe(DATASETS, value, path);
+    (isPlainObject(value) && "module" in value) || isTypedIn(value) ? value : describe(DATASETS, value, path);
   const optimizers = optimizer && byName(optimizer, "optimizer");
   const schedulers = scheduler && byName(scheduler, "scheduler");
   return {
@@ -187,6 +190,16 @@ export function describeOptions<Batch>(options: ResolvedOptions<Batch>): Record<
     // Any other value describes one start rather than the run.
     resume: resume === "auto" ? resume : undefined,
   };
+}
+
+/** A few samples of plain values, as a YAML config may hold. No other file could give them back. */
+function isTypedIn(samples: unknown): boolean {
+  let budget = 1000;
+  const isPlain = (value: unknown): boolean => {
+    if (Array.isArray(value)) return budget-- > 0 && value.every(isPlain);
+    return budget-- > 0 && (isPlainObject(value) ? Object.values(value).every(isPlain) : Object(value) !== value);
+  };
+  return Array.isArray(samples) && isPlain(samples);
 }
 
 type Checker = Pick<Registry<unknown>, "check">;

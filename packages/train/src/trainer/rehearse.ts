@@ -26,7 +26,7 @@ export async function rehearse(
     for (let epoch = 0, step = 0; ; epoch++) {
       const before = step;
       for await (const loaded of loader.batches(epoch, 0)) {
-        const live = new LiveBatch(loaded);
+        const live = new LiveBatch(loaded, trainer.spans);
         try {
           yield optimization.run({
             step: ++step,

@@ -29,20 +29,23 @@ export class Run {
 
   static async open(options: RunOptions, group: ProcessGroup, early: Logger): Promise<Run> {
     const { runDir, resume, logLevel: level } = options;
-    // Until the folder is ours, its log is not. What is said meanwhile is added afterwards.
+    // Until the folder is ours, its log is not: what is said meanwhile is printed at once, and filed afterwards.
     const said: [keyof Logger, string][] = [];
-    const hold = (severity: keyof Logger) => (message: string) => void said.push([severity, message]);
-    const holder: Logger = { debug: hold("debug"), info: hold("info"), warn: hold("warn"), error: hold("error") };
-    let logger = early;
-    try {
-      const folder = await openRunFolder({ runDir, resume, group, logger: holder });
-      if (runDir !== undefined) logger = createLogger({ level, rank: group.rank, file: join(runDir, "train.log") });
-      return new Run(options, group, folder, logger);
-    } finally {
-      for (const severity of ["debug", "info", "warn", "error"] as const)
-        holder[severity] = (message) => logger[severity](message);
-      for (const [severity, message] of said) logger[severity](message);
-    }
+    const relay = (severity: keyof Logger) => (message: string) => {
+      early[severity](message);
+      said.push([severity, message]);
+    };
+    const logger = { debug: relay("debug"), info: relay("info"), warn: relay("warn"), error: relay("error") };
+    const folder = await openRunFolder({ runDir, resume, group, logger });
+    if (runDir === undefined) return new Run(options, group, folder, early);
+
+    const filed = { rank: group.rank, file: join(runDir, "train.log") };
+    const fileOnly = createLogger({ ...filed, level: "silent" });
+    for (const [severity, message] of said) fileOnly[severity](message);
+    const whole = createLogger({ ...filed, level });
+    for (const severity of ["debug", "info", "warn", "error"] as const)
+      logger[severity] = (message) => void whole[severity](message);
+    return new Run(options, group, folder, whole);
   }
 
   /** The checkpoint that the run resumes from. */

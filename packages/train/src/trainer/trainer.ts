@@ -182,7 +182,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
 
   protected async *batches(epoch: number, start: number): AsyncIterable<Batch> {
     for await (const loaded of (this.#trainLoader as BatchSource).batches(epoch, start)) {
-      const live = new LiveBatch(loaded);
+      const live = new LiveBatch(loaded, this.spans);
       this.#live = live;
       this.#usedLr = undefined;
       try {
@@ -215,12 +215,34 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
     return this.computeLoss(batch as Batch, { training: true, optimizer });
   }
 
+  /** Builds the model and loads `resume` or `weights`, for use without training. `train` and `evaluate` do it themselves. */
+  async prepare(): Promise<void> {
+    if (this.#weights) return;
+    const folder = await openRunFolder({ ...this.options, group: this.group, logger: this.logger, readOnly: true });
+    try {
+      await this.#assemble(folder.resumed?.state);
+      const { state } = folder.resumed ?? {};
+      // Hooks that only training has are not here to take their state.
+      const present = ([name]: [string, unknown]): boolean => this.hooks.some((hook) => hook.name === name);
+      if (state)
+        await this.restore({
+          ...state,
+          hooks: Object.fromEntries(Object.entries(state.hooks as State).filter(present)),
+        });
+      setTraining(this.model, false);
+    } finally {
+      folder.resumed?.dispose();
+      await folder.close();
+    }
+  }
+
   /**
    * Weighted means of the loss and its metrics over the validation data, and the scores of the `metrics` option.
-   * Before `train`, it first builds the model and loads `resume` or `weights`. Every rank must call it.
+   * Every rank must call it.
    */
   async evaluate({ data, metrics, weights }: EvaluateOptions<Batch> = {}): Promise<Record<string, number>> {
-    const modelState = this.#weights ?? (await this.#prepareToEvaluate());
+    await this.prepare();
+    const modelState = this.#weights as ModelState;
     const own = data === undefined ? this.#valLoader : undefined;
     const loader =
       own ??
@@ -238,6 +260,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
           optimizers: Object.keys(this.optimizers).map((name) => (name === ONLY ? undefined : name)),
           microBatchSize: this.options.data?.microBatchSize,
           group: this.group,
+          spans: this.spans,
           computeLoss: (piece, { optimizer, ...where }) => {
             selectRandomStream(this.#seed, STREAM.evaluate, where.batch, this.rank, where.piece);
             return withPrecision(this.options.precision, () =>
@@ -254,7 +277,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
       });
     } finally {
       Object.assign(this, { batch, output });
-      modelState.unwind(swaps);
+      this.spans.run("lend", () => modelState.unwind(swaps));
       if (this.#trainLoader) setTraining(this.model, true);
       if (!own && loader !== data) await loader.close?.();
     }
@@ -267,8 +290,8 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
   swapWeights(weights: Readonly<Record<string, tf.Tensor>>): () => void {
     const modelState = this.#weights as ModelState;
     const swaps = modelState.swaps;
-    modelState.swapIn(weights);
-    return () => modelState.unwind(swaps);
+    this.spans.run("lend", () => modelState.swapIn(weights));
+    return () => this.spans.run("lend", () => modelState.unwind(swaps));
   }
 
   /** Hands the storage's waiting records to the writers; with `sample`, this step's loss, metrics and rate too. */
@@ -316,7 +339,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
     this.#run = run;
     this.logger = run.logger;
     const resumed = this.#hasTrained ? undefined : run.resumed;
-    const engine = await this.#prepare(resumed?.state);
+    const engine = await this.#assemble(resumed?.state);
 
     this.#trainLoader = await openLoader(this, await this.buildTrainLoader(), "train");
     const val = await this.buildValLoader();
@@ -355,7 +378,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
   }
 
   /** Starts the engine, settles the seed, and builds what both training and evaluation need. */
-  async #prepare(saved: State | undefined): Promise<EngineInfo> {
+  async #assemble(saved: State | undefined): Promise<EngineInfo> {
     const engine = await startEngine(this.options);
     if (this.#weights && !saved) return engine;
     const seed = this.options.seed ?? (saved?.run as RunIdentity | undefined)?.seed ?? getSeed() ?? randomInt(2 ** 31);
@@ -373,25 +396,6 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
     return engine;
   }
 
-  async #prepareToEvaluate(): Promise<ModelState> {
-    const folder = await openRunFolder({ ...this.options, group: this.group, logger: this.logger, readOnly: true });
-    try {
-      await this.#prepare(folder.resumed?.state);
-      const { state } = folder.resumed ?? {};
-      // Hooks that only training has are not here to take their state.
-      const present = ([name]: [string, unknown]): boolean => this.hooks.some((hook) => hook.name === name);
-      if (state)
-        await this.restore({
-          ...state,
-          hooks: Object.fromEntries(Object.entries(state.hooks as State).filter(present)),
-        });
-      return this.#weights as ModelState;
-    } finally {
-      folder.resumed?.dispose();
-      await folder.close();
-    }
-  }
-
   async #buildOptimization(): Promise<Optimization> {
     const { optimizers, totalSteps, stepsPerEpoch } = this;
     const schedulers: Record<string, Scheduler | undefined> = {};
@@ -407,7 +411,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
   /** @internal Lends `use` a way to take steps that no hook, log or file hears of, and then undoes them. */
   async rehearse(use: (takeStep: () => Promise<StepOutput>) => Promise<void>): Promise<void> {
     if (this.#trainLoader) throw new Error("This cannot run during train(). Call it before.");
-    await this.#prepare(undefined);
+    await this.#assemble(undefined);
     const loader = await openLoader(this, await this.buildTrainLoader(), "train");
     try {
       const optimization = createOptimization(this, {}, await this.buildScaler());
