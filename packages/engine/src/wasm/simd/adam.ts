@@ -11,8 +11,9 @@ function adam(begin, end, weights, gradients, firsts, seconds, newWeights, newFi
     let gradient = floats[gradients + i] * scale + weight * decay;
     let first = floats[firsts + i] * beta1 + gradient * rest1;
     let second = floats[seconds + i] * beta2 + gradient * gradient * rest2;
-    floats[newFirsts + i] = first;
-    floats[newSeconds + i] = second;
+    // The moments of an idle weight would decay to subnormal numbers and stay there, which is slow on some processors.
+    floats[newFirsts + i] = abs(first) < 2e-38 ? 0.0 : first;
+    floats[newSeconds + i] = second < 2e-38 ? 0.0 : second;
     floats[newWeights + i] = weight * shrink - rate * first / (sqrt(second) * correction + eps);
   }
 }`;
