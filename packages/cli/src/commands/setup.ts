@@ -29,7 +29,7 @@ function plainDisplay(): Display {
 /** A line for each stage, and under it a clock, with a bar when the size is known. */
 async function terminalDisplay(): Promise<Display> {
   const { SingleBar } = (await import("cli-progress")).default;
-  const common = { stream: process.stdout, clearOnComplete: true, barsize: 30, linewrap: null };
+  const common = { stream: process.stdout, clearOnComplete: true, barsize: 30, linewrap: true };
   let bar: InstanceType<typeof SingleBar> | undefined;
   let last = { message: "", sized: false };
   return {
