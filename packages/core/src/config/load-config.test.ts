@@ -104,11 +104,13 @@ prompt: "{{other}}"`,
     const file = write({
       "a.yaml": "_base_: base/b.yaml\nimports: [./one.js, base/two.mjs]",
       "base/b.yaml": "imports: two.mjs\ndata: { train: { module: ./two.mjs } }",
-      "one.ts": `import "./base/two.mjs"; ${counted}`,
+      "one.ts": counted,
       "base/two.mjs": counted,
     });
     const [one, two] = ["one.ts", "base/two.mjs"].map((name) => join(dirname(file), name));
     expect(await loadConfig(file)).toEqual({ imports: [two, one], data: { train: { module: two } } });
+    await loadConfig(file);
+    expect(globalThis.loads).toBe(2);
   });
 
   test("ready items in code stay themselves, and their file joins the imports", async () => {
@@ -122,6 +124,12 @@ prompt: "{{other}}"`,
     const { hook, train } = await import(config.imports[0]);
     expect(config.hooks[0]).toBe(hook);
     expect(config.data.train).toBe(train);
+
+    const saved = { imports: config.imports, hooks: ["[h]"], data: { train: "[1 samples]" }, token: "[CLS]" };
+    const again = await load({ "config.json": JSON.stringify(saved) });
+    expect(again.hooks[0]).toBe(hook);
+    expect(again.data.train).toBe(train);
+    expect(again.token).toBe("[CLS]");
   });
 });
 

@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 import { ConfigError, describeValue } from "../errors.js";
 import { OWN_ENTRY, resolveModule } from "../utilities/import-module.js";
 import { LIMITS } from "./limits.js";
-import { type Config, isSettings, markSamples } from "./map-tree.js";
+import { type Config, isSettings } from "./map-tree.js";
 import { merge } from "./merge.js";
 import { applyOverride } from "./overrides.js";
 import { importUserModule, readConfigFile } from "./read-config-file.js";
@@ -76,9 +76,7 @@ async function loadFile(file: string, children: string[], load: Load): Promise<C
     await takeImports(config, file, load);
     if (needed) load.imports.add(file);
     anchorDatasetModules(config, file);
-    const whole = await restoreInstances(config, load.imports);
-    markSamples(whole);
-    return merge(base, whole) as Config;
+    return merge(base, await restoreInstances(config, load.imports)) as Config;
   });
 }
 

@@ -1,5 +1,5 @@
 import { isPlainObject } from "../errors.js";
-import { type Config, childOf, mapTree } from "./map-tree.js";
+import { type Config, childOf, mapTree, markSamples } from "./map-tree.js";
 import { importUserModule } from "./read-config-file.js";
 
 /**
@@ -21,6 +21,7 @@ export async function restoreInstances(config: Config, imports: Iterable<string>
     const exported = exports.default ?? exports;
     if (isPlainObject(exported)) sources.unshift(exported);
   }
+  for (const source of sources) markSamples(source);
   return mapTree(config, (value, path) => {
     if (!isPlaceholder(value)) return value;
     const originals = sources.map((source) => path.reduce<unknown>(childOf, source));

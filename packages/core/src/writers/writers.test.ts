@@ -126,6 +126,21 @@ test("the console gets one plain line for a record", async () => {
   expect(logger.info).toHaveBeenLastCalledWith("step 5  epoch 0  lr 3.000e-4  train/loss 0.1235  train/ [2Jn 4");
 });
 
+test("the built package loads protobufjs only when a TensorBoard writer opens", () => {
+  const script = `
+    import { createRequire } from "node:module";
+    import { WRITERS } from "treadle/core";
+    const loaded = () => Object.keys(createRequire(import.meta.url).cache).some((path) => path.includes("protobufjs"));
+    const writer = WRITERS.build({ type: "TensorBoard" });
+    const before = loaded();
+    await writer.open({ runDir: process.argv[1], step: 0 });
+    process.stdout.write([before, loaded()].join());`;
+  const options = { cwd: fileURLToPath(new URL("../../../..", import.meta.url)), encoding: "utf8" };
+  expect(execFileSync(process.execPath, ["--input-type=module", "-e", script, scratchDir()], options)).toBe(
+    "false,true",
+  );
+});
+
 needs("Python with TensorBoard", python)("TensorBoard reads every kind of summary, after a resume", async () => {
   const folder = scratchDir();
   const name = '../"点"\\';
