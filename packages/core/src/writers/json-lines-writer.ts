@@ -16,10 +16,14 @@ export class JsonLinesWriter implements Writer {
     this.close();
     const path = outputPath("JsonLines", this.path, context);
     this.#file = path === undefined ? undefined : new LineFile(path);
-    const lines = context.step > 0 ? (this.#file?.read().split("\n") ?? []) : [];
-    const kept = lines.filter((line) => (parseRow(line)?.step ?? Infinity) <= context.step);
-    this.#file?.reset(kept);
-    this.#last = parseRow(kept.at(-1) ?? "");
+    const stays = (line: string): boolean => (parseRow(line)?.step ?? Infinity) <= context.step;
+    let last = context.step > 0 ? this.#file?.cutAfter(stays) : undefined;
+    if (last === undefined) {
+      const kept = context.step > 0 ? (this.#file?.read().split("\n") ?? []).filter(stays) : [];
+      this.#file?.reset(kept);
+      last = kept.at(-1);
+    }
+    this.#last = parseRow(last ?? "");
   }
 
   write({ step, epoch, scalars }: LogRecord): void {

@@ -1,6 +1,9 @@
-import { closeSync, existsSync, ftruncateSync, openSync, readFileSync, writeSync } from "node:fs";
+import { closeSync, existsSync, fstatSync, ftruncateSync, openSync, readFileSync, readSync, writeSync } from "node:fs";
 import { decodeText } from "../utilities/decode-text.js";
 import { replaceFile } from "./output-path.js";
+
+const NEWLINE = 10;
+const TAIL_BYTES = 4096;
 
 /** A file with one line for each step. A step's values may come in parts, so its last line can be written again. */
 export class LineFile {
@@ -25,6 +28,36 @@ export class LineFile {
     } finally {
       if (existsSync(this.path)) this.#descriptor = openSync(this.path, "r+");
     }
+  }
+
+  /**
+   * Cuts the file after the last line that `stays`, opens it for more, and gives that line. Only the end of the file is
+   * read, so a long run resumes as fast as a short one. It gives nothing, and cuts nothing, when no line stays or the
+   * file is not whole lines of UTF-8.
+   */
+  cutAfter(stays: (line: string) => boolean): string | undefined {
+    this.close();
+    if (!existsSync(this.path)) return undefined;
+    const descriptor = openSync(this.path, "r+");
+    this.#descriptor = descriptor;
+    const { size } = fstatSync(descriptor);
+    for (let from = size; from > 0; ) {
+      from = Math.max(0, size - 4 * (size - from) - TAIL_BYTES);
+      const tail = Buffer.alloc(size - from);
+      readSync(descriptor, tail, 0, tail.length, from);
+      if (tail.at(-1) !== NEWLINE || tail.includes(0)) return undefined;
+      for (let end = tail.length, start: number; end > 1; end = start) {
+        start = tail.lastIndexOf(NEWLINE, end - 2) + 1;
+        // The first line of the tail may be part of one, or start with a byte order mark.
+        if (start === 0) break;
+        const line = tail.toString("utf8", start, end - 1);
+        if (!stays(line)) continue;
+        [this.#lastStart, this.#end] = [from + start, from + end];
+        ftruncateSync(descriptor, this.#end);
+        return line;
+      }
+    }
+    return undefined;
   }
 
   append(line: string): void {

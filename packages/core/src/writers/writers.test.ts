@@ -63,6 +63,13 @@ describe.each(Object.keys(readers))("%s", (type) => {
     }
   });
 
+  test.each([1, 2, 300, 599, 600])("cuts a long log back to step %i", async (step) => {
+    const folder = scratchDir();
+    await run(type, folder, 0, losses(1, 600, 0.5));
+    await run(type, folder, step, losses(step, step + 1, 0.5));
+    expect(pairs(folder)).toEqual(range(1, step + 1).map((each) => [each, 0.5]));
+  });
+
   test("resumes twice from one step, repeats nothing of it, and starts afresh at 0", async () => {
     const folder = scratchDir();
     await run(type, folder, 0, losses(1, 15, 0.5));

@@ -40,7 +40,7 @@ function soundLength(path: string, step: number, codec: EventCodec, atStep: Summ
       return bytes;
     };
     let kept = 0;
-    for (let position = 0; position + HEADER_BYTES <= size; ) {
+    for (let position = recordBefore(step, size, read, codec); position + HEADER_BYTES <= size; ) {
       const length = codec.length(read(position, HEADER_BYTES));
       const start = position + HEADER_BYTES;
       if (length === undefined || start + length + FOOTER_BYTES > size) break;
@@ -55,4 +55,29 @@ function soundLength(path: string, step: number, codec: EventCodec, atStep: Summ
   } finally {
     closeSync(descriptor);
   }
+}
+
+/**
+ * Where a summary of an earlier step starts, near the end of the file, or 0. To go on from there keeps the cost of a
+ * resume from growing with the run. Records do not point back, so one is found by its two checksums.
+ */
+function recordBefore(
+  step: number,
+  size: number,
+  read: (position: number, length: number) => Buffer,
+  codec: EventCodec,
+): number {
+  for (let window = 2048; window < size; window *= 4) {
+    const tail = read(size - window, window);
+    for (let at = 0; at + HEADER_BYTES <= window; at++) {
+      const length = tail.readUInt32LE(at);
+      const end = at + HEADER_BYTES + length + FOOTER_BYTES;
+      if (end > window || tail.readUInt32LE(at + 4) !== 0) continue;
+      if (codec.length(tail.subarray(at, at + HEADER_BYTES)) !== length) continue;
+      const event = codec.decode(tail.subarray(at + HEADER_BYTES, end));
+      if (event?.summary && event.step < step) return size - window + at;
+      break;
+    }
+  }
+  return 0;
 }
