@@ -1,4 +1,4 @@
-// Checks the faults of stock TensorFlow.js in a fresh process: node stock-faults.mjs ENGINE before|after
+// Checks the faults of stock TensorFlow.js in a fresh process: node stock-faults.mjs ENGINE before|after [SEED]
 // Each check runs through Treadle's `tf` and through the program's own import. It prints a digest of a seeded run.
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
@@ -7,7 +7,7 @@ const [engine, order, seed = "0"] = process.argv.slice(2);
 if (order === "before") await Promise.all([import("@tensorflow/tfjs"), import("@tensorflow/tfjs-core")]);
 const treadle = await import("treadle");
 const own = await import("@tensorflow/tfjs");
-const { setSeed, useEngine } = treadle;
+const { namedWeights, setSeed, useEngine } = treadle;
 await useEngine(engine);
 
 const values = (tensor) => Array.from(tensor.dataSync());
@@ -134,6 +134,10 @@ function checkLayers(tf) {
   norm.trainable = false;
   close(norm.apply(x, { training: true }), [1, 5]);
   close(tf.concat(norm.getWeights()), [1, 0, 0, 1]);
+
+  const paths = () =>
+    namedWeights(tf.sequential({ layers: [tf.layers.dense({ inputShape: [1], units: 1 })] })).map(({ path }) => path);
+  assert.deepEqual(paths(), paths());
 }
 
 async function checkYielding(tf) {
@@ -163,18 +167,20 @@ function seededRun(tf) {
   return model.getWeights().flatMap(values);
 }
 
-const digest = createHash("sha256");
-for (const tf of [treadle.tf, own]) {
+// With another seed, only the digest is wanted.
+for (const tf of seed === "0" ? [treadle.tf, own] : []) {
   checkGradients(tf);
   checkOptimizers(tf);
   checkLayers(tf);
   await checkYielding(tf);
-}
-for (const tf of [treadle.tf, own]) {
   // An earlier import holds the stock op, which takes a seed of 0 for none.
   if (tf !== own || order === "after") {
     assert.deepEqual(...[0, 1].map(() => values(tf.randomNormal([4], 0, 1, "float32", 0))));
   }
   assert.deepEqual(seededRun(tf), seededRun(tf));
 }
-console.log(digest.update(Float32Array.from(seededRun(treadle.tf))).digest("hex"));
+console.log(
+  createHash("sha256")
+    .update(Float32Array.from(seededRun(treadle.tf)))
+    .digest("hex"),
+);

@@ -408,6 +408,12 @@ add("rotateWithOffset", (x) => tf.image.rotateWithOffset(x, 0.6), [2, 4, 4, 3]);
 add("rgbToGrayscale", tf.image.rgbToGrayscale, [1, 2, 2, 3]);
 
 for (const name of ["fft", "ifft"]) add(name, (a, b) => parts(tf[name](tf.complex(a, b))), [2, 3], [2, 3]);
+add(
+  "complex cast, slice and concat",
+  (a, b) => parts(tf.concat([tf.complex(a, b).slice(1), a.cast("complex64")])),
+  [3],
+  [3],
+);
 add("rfft", (x) => parts(tf.rfft(x)), [2, 4]);
 add("irfft", (a, b) => tf.irfft(tf.complex(a, b)), [2, 3], [2, 3]);
 add("magnitudes of stft", (x) => tf.abs(tf.signal.stft(x.add(1), 4, 2)), [8]);

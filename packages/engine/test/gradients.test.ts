@@ -1,4 +1,4 @@
-import { tf } from "treadle";
+import { setSeed, stopGradient, tf } from "treadle";
 import { describe, expect, test } from "vitest";
 import { describeEngines } from "../../../test/support/engines.js";
 import { checkGradients } from "./finite-differences.js";
@@ -27,6 +27,17 @@ describeEngines("gradients", (engine) => {
 
     test("gives a third derivative", () => {
       expectClose(tf.grad(tf.grad(tf.grad((x) => x.mul(x.exp()))))(1), 4 * Math.E);
+    });
+
+    test("stops at stopGradient, in the second order too", () => {
+      expectClose(tf.grad(tf.grad((x) => x.square().mul(stopGradient(x))))(3), 6);
+    });
+
+    test("follows a gradient that the user registers in place of ours", () => {
+      const stock = tf.getGradient("Log");
+      tf.registerGradient({ kernelName: "Log", gradFunc: (dy) => ({ x: () => dy.mul(7) }) });
+      expectClose(tf.grad(tf.log)(1), 7);
+      tf.registerGradient(stock);
     });
 
     test("uses the value that a variable had when it was read", () => {
@@ -96,6 +107,7 @@ describeEngines("gradients", (engine) => {
     });
 
     test("serves model.fit, also for a recurrent model with masks and dropout", async () => {
+      setSeed(0);
       const model = tf.sequential({
         layers: [
           tf.layers.embedding({ inputDim: 3, outputDim: 4, inputLength: 2, maskZero: true }),

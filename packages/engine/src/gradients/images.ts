@@ -1,14 +1,24 @@
 import type { CropAndResizeAttrs, ResizeBilinearAttrs, Tensor, TransformAttrs } from "@tensorflow/tfjs-core";
 import { core, type Inputs } from "../patches/core.js";
-import { add, div, float, mul, narrow, reshape, run, sub } from "./basics.js";
+import { add, div, float, mul, narrow, reshape, run, sub, sum } from "./basics.js";
 import { addRows } from "./indexing.js";
 import type { Rule, Rules } from "./rule.js";
 
 /** A resize is a matrix along each axis. The backend's own resize of an identity gives that matrix, rounding and all. */
 function resize(kernel: string): Rule<ResizeBilinearAttrs> {
-  /** From [groups, resized, inner] to [groups, size, inner]. */
+  /** From [groups, resized, inner] to the elements of [groups, size, inner]. */
   const undo = (dy: Tensor, size: number, attrs: ResizeBilinearAttrs): Tensor => {
     const resized = dy.shape[1] as number;
+    const copies = resized / size;
+    // Doubling by the nearest pixel, as U-Nets do, just repeats each one. A power of two leaves no room for rounding.
+    if (
+      kernel === "ResizeNearestNeighbor" &&
+      !attrs.alignCorners &&
+      copies >= 1 &&
+      Number.isInteger(Math.log2(copies))
+    ) {
+      return sum(reshape(dy, [dy.shape[0] * size, copies, dy.shape[2] as number]), [1]);
+    }
     const images = reshape(core.eye(size), [1, size, 1, size]);
     const matrix = reshape(run(kernel, { images }, { ...attrs, size: [resized, 1] }), [resized, size]);
     return core.matMul(matrix, dy, true, false);

@@ -11,10 +11,15 @@ EDGES[0] = AREA / density(TAIL);
 EDGES[1] = TAIL;
 for (let i = 2; i < LAYERS; i++) EDGES[i] = Math.sqrt(-2 * Math.log(AREA / EDGES[i - 1] + density(EDGES[i - 1])));
 
+const HEIGHTS = EDGES.map(density);
+
+const BLOCK = 256;
+
 /** Random numbers on the host, the same on every engine: xoshiro128** (Blackman and Vigna, 2018). */
 export class Generator {
-  // In a typed array the words are never boxed.
   private readonly state: Int32Array;
+  private readonly block = new Int32Array(BLOCK);
+  private used = BLOCK;
 
   constructor([a, b]: Key) {
     this.state = Int32Array.of(mix(a + 1), mix(b ^ mix(a + 2)), mix(a ^ mix(b + 3)), mix(b + 4) | 1);
@@ -22,16 +27,33 @@ export class Generator {
 
   /** 32 random bits, as a signed number. */
   bits(): number {
-    const s = this.state;
-    const scaled = Math.imul(s[1], 5);
-    const shifted = s[1] << 9;
-    s[2] ^= s[0];
-    s[3] ^= s[1];
-    s[1] ^= s[2];
-    s[0] ^= s[3];
-    s[2] ^= shifted;
-    s[3] = (s[3] << 11) | (s[3] >>> 21);
-    return Math.imul((scaled << 7) | (scaled >>> 25), 9);
+    if (this.used === BLOCK) this.refill();
+    return this.block[this.used++];
+  }
+
+  /** Working a block at a time keeps the state in registers. */
+  private refill(): void {
+    const { state, block } = this;
+    let a = state[0];
+    let b = state[1];
+    let c = state[2];
+    let d = state[3];
+    for (let i = 0; i < BLOCK; i++) {
+      const scaled = Math.imul(b, 5);
+      const shifted = b << 9;
+      block[i] = Math.imul((scaled << 7) | (scaled >>> 25), 9);
+      c ^= a;
+      d ^= b;
+      b ^= c;
+      a ^= d;
+      c ^= shifted;
+      d = (d << 11) | (d >>> 21);
+    }
+    state[0] = a;
+    state[1] = b;
+    state[2] = c;
+    state[3] = d;
+    this.used = 0;
   }
 
   /** In [0, 1), with the 24 bits that a float32 holds. */
@@ -49,8 +71,8 @@ export class Generator {
     for (let i = 0; i < values.length; ) {
       const bits = this.bits();
       const layer = bits & (LAYERS - 1);
-      let x = (((bits >> 7) + 0.5) / 2 ** 24) * EDGES[layer];
-      if (Math.abs(x) >= EDGES[layer + 1]) x = this.settle(x, layer);
+      let x = ((bits >> 7) + 0.5) * 2 ** -24 * EDGES[layer];
+      if (Math.abs(x) >= EDGES[layer + 1]) x = +this.settle(x, layer);
       if (Math.abs(x) <= limit) values[i++] = mean + deviation * x;
     }
   }
@@ -58,8 +80,8 @@ export class Generator {
   /** Decides on a point in the part of a layer that the density does not fill. NaN rejects it. */
   private settle(x: number, layer: number): number {
     if (layer > 0) {
-      const low = density(EDGES[layer]);
-      return low + this.uniform() * (density(EDGES[layer + 1]) - low) < density(x) ? x : Number.NaN;
+      const low = HEIGHTS[layer];
+      return low + this.uniform() * (HEIGHTS[layer + 1] - low) < density(x) ? x : Number.NaN;
     }
     for (;;) {
       const beyond = -Math.log(1 - this.fineUniform()) / TAIL;
