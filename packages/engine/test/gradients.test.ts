@@ -9,7 +9,7 @@ describeEngines("gradients", (engine) => {
   test.each(pytorchCases)("%s agrees with PyTorch", checkAgainstPytorch);
 
   // The native engine compiles each case, so here it gets a sample. gradients.slow.test.ts gives it all.
-  const chosen = cases.filter((_, i) => engine === "wasm" || i % 12 === 0);
+  const chosen = cases.filter((_, i) => engine === "wasm" || i % 30 === 0);
   test.each(chosen)("%s agrees with finite differences, to second order", (_name, f, shapes) =>
     checkGradients(f, shapes),
   );

@@ -127,5 +127,9 @@ export const IMAGES: Rules = {
       },
     }),
   },
-  Transform: { lower: transform },
+  Transform: {
+    // tfjs's own kernel transforms only the first image of a batch.
+    when: ({ image }, _attrs, recorded) => recorded || (image.shape[0] > 1 && image.dtype === "float32"),
+    lower: transform,
+  },
 };

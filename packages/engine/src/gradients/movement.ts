@@ -123,12 +123,13 @@ export const MOVEMENT: Rules = {
   },
   Reshape: { complex: true, backward: (dy, { x }) => ({ x: () => reshape(dy, x.shape) }) },
   Slice: {
-    complex: true,
+    when: ({ x }) => x.dtype === "complex64",
+    lower: ({ x }, attrs: SliceAttrs) => byParts(x, (part) => run("Slice", { x: part }, attrs)),
     backward: (dy, { x }, { begin, size }: SliceAttrs) => ({
       x() {
         const [start] = core.slice_util.parseSliceParams(x, begin, size);
         const amounts = x.shape.map((n, axis): [number, number] => [start[axis], n - start[axis] - dy.shape[axis]]);
-        return byParts(dy, (part) => padOrCrop(part, amounts));
+        return padOrCrop(dy, amounts);
       },
     }),
   },
