@@ -5,7 +5,10 @@ import * as tf from "./tf.js";
 export type Precision = "float32" | "float16" | "bfloat16";
 
 export interface BorrowedBytes {
-  bytes: Uint8Array;
+  /** Where the bytes lie, for `koffi.view` on another thread. */
+  readonly address?: bigint;
+  /** Made when read. V8 counts a view as memory of its own, so a large one may set off a garbage collection. */
+  readonly bytes: Uint8Array;
   release(): void;
 }
 

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type {
   BackendTimingInfo,
   BackendValues,
@@ -7,15 +8,18 @@ import type {
   TensorInfo,
 } from "@tensorflow/tfjs-core";
 import type { BackendExtensions, BorrowedBytes, Precision } from "../backend-extensions.js";
+import type { AdamOptions, AdamSlot } from "../ops/optimizer-updates.js";
 import * as tf from "../tf.js";
+import { AdamStep } from "./adam-step.js";
 import { runOnCpu } from "./cpu-fallback.js";
 import { Recorder } from "./deferral/recorder.js";
 import { Signatures } from "./deferral/signature.js";
 import { Value } from "./deferral/value.js";
 import { ValueStore } from "./deferral/value-store.js";
-import type { Graph } from "./graph/term.js";
+import { sameShape } from "./graph/term.js";
 import type { Kernel } from "./kernels/kernel.js";
-import type { Runtime } from "./runtime/runtime.js";
+import { SUM_OF_SQUARES } from "./kernels/reductions.js";
+import type { Runtime, ThreadCounts } from "./runtime/runtime.js";
 
 /** Recorded work runs when it reaches this many calls, or when this many bytes were written since it last ran. */
 const MAX_PENDING_CALLS = 20_000;
@@ -24,11 +28,10 @@ const MAX_WRITTEN_BYTES = 2 ** 28;
 /** A tfjs backend whose kernels only record what to compute. The work runs in libtensorflow when a value is needed. */
 export class NativeBackend extends tf.KernelBackend implements BackendExtensions {
   precision: Precision = "float32";
-  /** Run each kernel as it is called. */
-  opByOp = false;
   readonly recorder: Recorder;
-  readonly #runtime: Runtime;
+  readonly runtime: Runtime;
   readonly #store: ValueStore;
+  readonly #adam: AdamStep;
   readonly #signatures = new Signatures();
   /** A value made here is its own `dataId`. These came from another backend, with that backend's ids. */
   readonly #adopted = new WeakMap<DataId, Value>();
@@ -37,11 +40,21 @@ export class NativeBackend extends tf.KernelBackend implements BackendExtensions
   #writtenBytes = 0;
   #tape: "none" | "open" | "closed" = "none";
 
-  constructor(runtime: Runtime, optimize: (graph: Graph) => Graph) {
+  constructor(runtime: Runtime) {
     super();
-    this.#runtime = runtime;
+    this.runtime = runtime;
     this.#store = new ValueStore(runtime);
-    this.recorder = new Recorder(runtime, this.#store, optimize);
+    this.#adam = new AdamStep(runtime, this.#store);
+    this.recorder = new Recorder(runtime, this.#store);
+  }
+
+  /** With `opByOp`, each kernel runs as it is called. */
+  configure(counts: ThreadCounts, opByOp: boolean): void {
+    this.flush();
+    this.recorder.opByOp = opByOp;
+    if (isDeepStrictEqual(counts, this.runtime.counts)) return;
+    this.runtime.counts = counts;
+    this.recorder.forgetFunctions();
   }
 
   /** Records one call of a kernel, and gives its outputs' shapes at once. */
@@ -75,7 +88,6 @@ export class NativeBackend extends tf.KernelBackend implements BackendExtensions
 
     if (this.#isDue()) this.flush();
     const outputs = this.recorder.record(signature, values);
-    if (this.opByOp) this.flush();
     this.#values += outputs.length;
     return signature.list ? outputs.map(infoOf) : infoOf(outputs[0]);
   }
@@ -90,6 +102,23 @@ export class NativeBackend extends tf.KernelBackend implements BackendExtensions
     this.#writtenBytes = 0;
     this.#tape = "none";
     this.recorder.flush();
+  }
+
+  adamUpdate(slots: readonly AdamSlot[], options: AdamOptions): void {
+    this.flush();
+    if (slots.length === 0) return;
+    const values = slots.map((slot) => ({
+      gradient: this.#computed(slot.gradient.dataId),
+      parameter: this.#mutable(slot.parameter),
+      first: this.#mutable(slot.first),
+      second: this.#mutable(slot.second),
+    }));
+    this.#adam.apply(values, options);
+  }
+
+  sumOfSquares(tensors: readonly tf.Tensor[]): tf.Scalar {
+    const total = this.runKernel("SumOfSquares", SUM_OF_SQUARES, tensors as never) as TensorInfo;
+    return this.#engine.makeTensorFromTensorInfo(total, this) as tf.Scalar;
   }
 
   override write(values: BackendValues, shape: number[], dtype: DataType): DataId {
@@ -111,7 +140,7 @@ export class NativeBackend extends tf.KernelBackend implements BackendExtensions
 
   peek(dataId: DataId): tf.TypedArray | undefined {
     const value = this.#valueOf(dataId);
-    const free = value.host !== undefined || (value.handle !== undefined && this.#runtime.device === "cpu");
+    const free = value.host !== undefined || (value.handle !== undefined && this.runtime.device === "cpu");
     return free && value.dtype !== "string" ? (this.#store.read(value) as tf.TypedArray) : undefined;
   }
 
@@ -180,6 +209,18 @@ export class NativeBackend extends tf.KernelBackend implements BackendExtensions
     const { host } = this.#valueOf(dataId);
     return host?.length === 1 ? (host[0] as number) : undefined;
   };
+
+  /** A variable's value, ready to be changed in place. Tensors that shared the old value keep it. */
+  #mutable(variable: tf.Variable): Value {
+    const value = this.#computed(variable.dataId);
+    if (value.mutable && value.refCount === 1 && sameShape(value.shape, variable.shape)) return value;
+    const copy = this.#store.mutableCopy(value, variable.shape);
+    this.#values++;
+    const tensor = this.#engine.makeTensorFromTensorInfo(infoOf(copy), this);
+    variable.assign(tensor);
+    tensor.dispose();
+    return copy;
+  }
 
   #computed(dataId: DataId): Value {
     const value = this.#valueOf(dataId);

@@ -44,7 +44,8 @@ export function runOnCpu(
     if (Array.isArray(input)) return input.map(copy);
     if (!input) return input;
     temporaries.push(copyIn(backend, native.readSync(input.dataId), input.shape, input.dtype));
-    return temporaries.at(-1);
+    // Some kernels take their inputs for whole tensors.
+    return { ...temporaries.at(-1), rank: input.shape.length, size: tf.util.sizeFromShape(input.shape) };
   };
   try {
     const copies = Array.isArray(inputs)
@@ -68,8 +69,9 @@ export function runOnCpu(
 function announce(name: string): void {
   if (announced.has(name)) return;
   announced.add(name);
-  console.warn(
-    `Treadle: TensorFlow has no op for this use of ${name}, so it runs in plain JavaScript. ` +
+  process.emitWarning(
+    `TensorFlow has no op for this use of ${name}, so it runs in plain JavaScript. ` +
       "The result is right, but it is slower, and the work recorded before it runs first.",
+    "TreadleWarning",
   );
 }

@@ -1,42 +1,55 @@
 import { availableParallelism } from "node:os";
-import type { EngineInfo, EngineOptions } from "../engine-options.js";
+import { EngineError, type EngineInfo, type EngineOptions } from "../engine-options.js";
 import type { Library } from "../library/find-library.js";
 import * as tf from "../tf.js";
 import { NativeBackend } from "./backend.js";
 import { registerKernels } from "./kernels/register.js";
-import { bindCApi } from "./runtime/c-api.js";
-import { Runtime } from "./runtime/runtime.js";
+import { Libtensorflow } from "./runtime/libtensorflow.js";
+import { Runtime, type ThreadCounts } from "./runtime/runtime.js";
 
 const NAME = "native";
 
-let started: { backend: NativeBackend; info: EngineInfo } | undefined;
+/** A process can load the library, and claim a GPU, only once. */
+let library: Libtensorflow | undefined;
+let backend: NativeBackend | undefined;
 
-async function start(library: Library, options: EngineOptions): Promise<NonNullable<typeof started>> {
-  const { default: koffi } = await import("koffi");
-  process.env.TF_CPP_MIN_LOG_LEVEL ??= "3";
-  process.env.TF_ENABLE_ONEDNN_OPTS ??= "1";
-  const api = bindCApi(koffi, koffi.load(library.path));
-  const runtime = new Runtime(koffi, api, {
-    intraOpThreads: options.threads ?? (Number(process.env.TREADLE_THREADS) || availableParallelism()),
-    interOpThreads: options.parallelOps ?? -1,
-    hideGpus: options.device === "cpu",
-    gpuMemoryGrowth: options.gpuMemoryGrowth ?? true,
-    grappler: false,
-  });
-  const backend = new NativeBackend(runtime, (graph) => graph);
-  tf.registerBackend(NAME, () => backend, 0);
-  registerKernels(NAME, backend);
-  return { backend, info: { name: NAME, device: runtime.device, version: api.TF_Version() } };
+function threadCounts({ threads = availableParallelism(), parallelOps }: EngineOptions): ThreadCounts {
+  return { threads, parallelOps: parallelOps ?? Math.min(threads, 2) };
 }
 
-/** Loads `library` and makes the native backend the current one. */
-export async function startNative(library: Library, options: EngineOptions): Promise<EngineInfo> {
-  started ??= await start(library, options);
-  if (options.device === "gpu" && started.info.device !== "gpu") {
-    throw new Error(`A GPU was asked for, but ${library.path} finds none. Install a GPU build, or use device "cpu".`);
+async function load(path: string): Promise<Libtensorflow> {
+  const loaded = new Libtensorflow((await import("koffi")).default, path);
+  const [major, minor] = loaded.version.split(".").map(Number);
+  if (major > 2 || (major === 2 && minor >= 9)) return loaded;
+  throw new EngineError(`${path} is version ${loaded.version}, and 2.9 or later is needed. Run \`npx treadle setup\`.`);
+}
+
+function checkDevice({ device }: EngineOptions, runtime: Runtime, path: string): void {
+  if (device === undefined || device === runtime.device) return;
+  if (device === "cpu" || runtime.hidesGpus) {
+    throw new EngineError(
+      `The native engine already runs on the ${runtime.device} in this process. Give the device in the first call of useEngine.`,
+    );
   }
-  started.backend.flush();
-  started.backend.opByOp = options.opByOp ?? !["", "0", "false"].includes(process.env.TREADLE_OP_BY_OP ?? "");
+  throw new EngineError(
+    `A GPU was asked for, but ${path} finds none. Check the driver with \`nvidia-smi\` and get a GPU build with ` +
+      '`npx treadle setup --gpu`, or use device "cpu".',
+  );
+}
+
+/** Loads the library at `path` and makes the native backend the current one. */
+export async function startNative({ path }: Library, options: EngineOptions): Promise<EngineInfo> {
+  library ??= await load(path);
+  if (!backend) {
+    const device = { hideGpus: options.device === "cpu", gpuMemoryGrowth: options.gpuMemoryGrowth ?? true };
+    backend = new NativeBackend(new Runtime(library, threadCounts(options), device));
+    registerKernels(NAME, backend);
+  }
+  const chosen = backend;
+  checkDevice(options, chosen.runtime, path);
+  const fromEnvironment = !["", "0", "false"].includes(process.env.TREADLE_OP_BY_OP?.trim().toLowerCase() ?? "");
+  chosen.configure(threadCounts(options), options.opByOp ?? fromEnvironment);
+  if (!tf.findBackendFactory(NAME)) tf.registerBackend(NAME, () => chosen, 0);
   await tf.setBackend(NAME);
-  return started.info;
+  return { name: NAME, device: chosen.runtime.device, version: library.version };
 }

@@ -1,5 +1,8 @@
 import * as tf from "../tf.js";
+import { canFuse, fusedKernel } from "./fused.js";
 import { activeReducer, synchronizedBatchNorm } from "./synchronized-batch-norm.js";
+
+const fused = fusedKernel("BatchNormTraining", ["x", "scale", "offset"]);
 
 export interface BatchNormResult {
   y: tf.Tensor;
@@ -20,6 +23,11 @@ export function batchNormTraining(
 ): BatchNormResult {
   const reducer = activeReducer();
   if (reducer) return synchronizedBatchNorm(x, scale, offset, eps, reducer);
+  const count = x.size / x.shape[x.rank - 1];
+  if (count > 1 && x.rank > 1 && canFuse("BatchNormTraining", x, scale, offset)) {
+    const [y, mean, variance] = fused({ x, scale, offset }, { eps });
+    return { y, mean, variance, count };
+  }
   const axes = x.shape.slice(0, -1).map((_, axis) => axis);
   const mean = tf.mean(x, axes);
   const centred = tf.sub(x, mean);
@@ -27,5 +35,5 @@ export function batchNormTraining(
   let y = tf.mul(centred, tf.rsqrt(tf.add(variance, eps)));
   if (scale) y = tf.mul(y, scale);
   if (offset) y = tf.add(y, offset);
-  return { y, mean, variance, count: x.size / x.shape[x.rank - 1] };
+  return { y, mean, variance, count };
 }

@@ -1,6 +1,8 @@
-import type { Graph } from "../graph/term.js";
-import { type Runtime, TensorFlowError } from "../runtime/runtime.js";
-import { graphOf, plan } from "./plan.js";
+import { optimize, type Target } from "../optimize/optimize.js";
+import { TensorFlowError } from "../runtime/libtensorflow.js";
+import type { Callable, Runtime } from "../runtime/runtime.js";
+import { graphOf, type Plan, plan } from "./plan.js";
+import { RebuildNotice } from "./rebuild-notice.js";
 import { SequenceCache, SequenceKey } from "./sequence-cache.js";
 import { describe, type Signature, type TensorSpec } from "./signature.js";
 import { type Call, Value } from "./value.js";
@@ -13,21 +15,23 @@ const FUNCTION_WEIGHT = 100;
 
 /** Holds the kernel calls that have not run yet, and runs them as one cached function. */
 export class Recorder {
-  /** Told of every function that runs, and whether it had to be built first. */
-  onRun: ((calls: readonly Call[], built: boolean) => void) | undefined;
+  /** How many functions were built, and how many times one ran. */
+  readonly counts = { built: 0, run: 0 };
+  /** Run each call as it is recorded. */
+  opByOp = false;
   readonly #runtime: Runtime;
   readonly #store: ValueStore;
-  readonly #optimize: (graph: Graph) => Graph;
-  readonly #functions: SequenceCache<string>;
+  readonly #functions: SequenceCache<Callable>;
   readonly #key = new SequenceKey();
+  readonly #notice = new RebuildNotice();
   #calls: Call[] = [];
   #held: Value[] = [];
+  #warned = false;
 
-  constructor(runtime: Runtime, store: ValueStore, optimize: (graph: Graph) => Graph) {
+  constructor(runtime: Runtime, store: ValueStore) {
     this.#runtime = runtime;
     this.#store = store;
-    this.#optimize = optimize;
-    this.#functions = new SequenceCache(CACHED_CALLS, (name) => runtime.remove(name));
+    this.#functions = new SequenceCache(CACHED_CALLS, (callable) => runtime.remove(callable));
   }
 
   get pendingCalls(): number {
@@ -36,6 +40,10 @@ export class Recorder {
 
   get cachedFunctions(): number {
     return this.#functions.size;
+  }
+
+  forgetFunctions(): void {
+    this.#functions.shrinkTo(0);
   }
 
   /** Notes a call, and gives the values that it will compute. */
@@ -49,12 +57,14 @@ export class Recorder {
     const outputs = (signature.outputs as TensorSpec[]).map(({ shape, dtype }) => new Value(shape, dtype));
     for (const output of outputs) output.pending = true;
     this.#calls.push({ signature, inputs, outputs });
+    if (this.opByOp) this.flush();
     return outputs;
   }
 
   /** Computes every pending value that a tensor still refers to. */
   flush(): void {
     if (this.#calls.length === 0) return;
+    this.#runtime.settle();
     const [calls, held] = [this.#calls, this.#held];
     this.#calls = [];
     this.#held = [];
@@ -62,9 +72,8 @@ export class Recorder {
       this.#run(calls, isReferenced);
     } catch (error) {
       const failure = this.#runOneByOne(calls);
-      // If each call runs alone, the fault lay in running them together, and the values are good.
       if (failure) throw failure;
-      if (process.env.TREADLE_STRICT_FUNCTIONS) throw error;
+      this.#warnOfSlowPath(error as Error);
     } finally {
       for (const value of held) {
         value.held = false;
@@ -76,18 +85,34 @@ export class Recorder {
   #run(recorded: readonly Call[], wanted: (value: Value) => boolean): void {
     const made = plan(recorded, wanted, this.#key);
     if (made.results.length === 0) return;
-    let name = this.#functions.get(this.#key);
-    const built = name === undefined;
-    if (name === undefined) {
-      name = this.#runtime.define(this.#optimize(graphOf(made)));
-      this.#functions.add(this.#key, name, made.calls.length + FUNCTION_WEIGHT);
-    }
-    const handles = this.#runtime.call(name, this.#store.handles(made.arguments), made.results.length);
+    const cached = this.#functions.get(this.#key);
+    const start = cached ? 0 : performance.now();
+    const callable = cached ?? this.#build(made);
+    const handles = this.#runtime.call(callable, this.#store.handles(made.arguments), made.results.length);
     for (let index = 0; index < handles.length; index++) {
       made.results[index].handle = handles[index];
       made.results[index].pending = false;
     }
-    this.onRun?.(made.calls, built);
+    this.counts.run++;
+    this.#notice.noteRun();
+    // TensorFlow makes a function's kernels as it first runs, so that run counts as building.
+    if (!cached && !this.opByOp) this.#notice.noteBuild(made.calls, (performance.now() - start) / 1000);
+  }
+
+  #build(made: Plan): Callable {
+    const { graph, threading } = optimize(graphOf(made), targetOf(this.#runtime));
+    this.counts.built++;
+    return this.#functions.add(this.#key, this.#runtime.define(graph, threading), made.calls.length + FUNCTION_WEIGHT);
+  }
+
+  /** Each call ran alone, so the values are good, and the fault lay in running them together. */
+  #warnOfSlowPath({ message }: Error): void {
+    if (this.#warned) return;
+    this.#warned = true;
+    process.emitWarning(
+      `The native engine could not run some ops as one function, and ran them one by one, which is slow: ${message}`,
+      "TreadleWarning",
+    );
   }
 
   /** Finds the call at fault. Only the values that depend on it are lost: using one throws the same error. */
@@ -120,6 +145,14 @@ export class Recorder {
       );
     }
   }
+}
+
+function targetOf({ device, counts, library }: Runtime): Target {
+  if (device === "gpu") return { threads: 1, oneDnn: false };
+  // oneDNN's ops are TensorFlow's private ones, and their inputs have changed between versions.
+  const known =
+    /^2\.(18|19)\./.test(library.version) && !["0", "false"].includes(`${process.env.TF_ENABLE_ONEDNN_OPTS}`);
+  return { threads: counts.threads, oneDnn: known && library.hasKernel("_MklNativeFusedConv2D") };
 }
 
 const isReferenced = (value: Value): boolean => value.refCount > 0;

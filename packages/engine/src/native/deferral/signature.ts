@@ -1,6 +1,7 @@
 import type { DataType, TensorInfo } from "@tensorflow/tfjs-core";
 import type { Precision } from "../../backend-extensions.js";
-import { parameter, type Shape, type Term } from "../graph/term.js";
+import { filled } from "../graph/build.js";
+import { isEmpty, parameter, type Shape, type Term } from "../graph/term.js";
 import type { Kernel } from "../kernels/kernel.js";
 import { SequenceCache, SequenceKey } from "./sequence-cache.js";
 
@@ -72,7 +73,11 @@ export class Signatures {
       inputs,
       outputs: trial && [trial].flat().map(({ shape, dtype }) => ({ shape, dtype: dtype as DataType })),
       list: Array.isArray(trial),
-      lower: (terms) => [lower(terms) as Term | Term[]].flat(),
+      // Many of TensorFlow's kernels refuse to make an empty tensor, and there is nothing to compute.
+      lower: (terms) =>
+        [lower(terms) as Term | Term[]]
+          .flat()
+          .map((term) => (isEmpty(term) ? filled(term.shape, 0, term.dtype) : term)),
     };
   }
 }

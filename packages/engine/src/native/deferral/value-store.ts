@@ -1,7 +1,8 @@
 import type { BackendValues, DataType, TypedArray } from "@tensorflow/tfjs-core";
 import type { BorrowedBytes } from "../../backend-extensions.js";
 import { multiOp, op, parameter, type Shape, sizeOf } from "../graph/term.js";
-import type { Handle, Runtime } from "../runtime/runtime.js";
+import type { Handle } from "../runtime/libtensorflow.js";
+import type { Callable, Runtime } from "../runtime/runtime.js";
 import { SequenceCache, SequenceKey } from "./sequence-cache.js";
 import { Value } from "./value.js";
 
@@ -22,22 +23,23 @@ export class ValueStore {
   readonly #evicted: Handle[] = [];
   readonly #small = new SequenceCache<Handle>(SMALL_CAPACITY, (handle) => this.#evicted.push(handle));
   readonly #key = new SequenceKey();
-  readonly #readVariable: string;
-  readonly #assignVariable: string;
+  readonly #readVariable: Callable;
+  readonly #assignVariable: Callable;
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime;
     const spec = { shape: [], dtype: "float32" } as const;
     const attrs = { dtype: { type: spec.dtype } };
     const [variable, value] = [parameter({ shape: [], dtype: "resource" }), parameter(spec)];
+    const shape = parameter({ shape: [], dtype: "int32" });
     this.#readVariable = runtime.define({
       parameters: [variable],
       results: [op("ReadVariableOp", [variable], spec, attrs)],
     });
     this.#assignVariable = runtime.define({
-      parameters: [variable, value],
+      parameters: [variable, shape, value],
       results: [],
-      effects: [multiOp("AssignVariableOp", [variable, value], [], attrs)],
+      effects: [multiOp("AssignVariableOp", [variable, op("Reshape", [value, shape], spec)], [], attrs)],
     });
   }
 
@@ -57,9 +59,8 @@ export class ValueStore {
     return value;
   }
 
-  /** The handles of computed values. They stay the store's, and are good until it is next asked. */
+  /** The handles of computed values. They stay the store's, and are good until it next frees a value. */
   handles(values: readonly Value[]): BigUint64Array {
-    while (this.#evicted.length > 0) this.#runtime.release(this.#evicted.pop() as Handle);
     const handles = new BigUint64Array(values.length);
     for (let index = 0; index < values.length; index++) {
       handles[index] = values[index].handle ?? this.#smallHandle(values[index]);
@@ -69,14 +70,14 @@ export class ValueStore {
 
   read(value: Value): BackendValues {
     if (value.host) return value.host.slice() as BackendValues;
-    return this.#withTensor(value, (handle) => this.#runtime.download(handle, value));
+    return this.#withTensor(value, (handle) => this.#runtime.library.download(handle, value));
   }
 
   /** The memory of a value with four bytes to an element, unless it is on the host anyway. */
   borrow(value: Value): BorrowedBytes | undefined {
     const bytes = 4 * sizeOf(value.shape);
     if (value.host || bytes === 0 || (value.dtype !== "float32" && value.dtype !== "int32")) return undefined;
-    return this.#withTensor(value, (handle) => this.#runtime.borrow(handle, bytes));
+    return this.#withTensor(value, (handle) => this.#runtime.library.borrow(handle, bytes));
   }
 
   /** A mutable float32 value equal to `value`. TensorFlow copies the memory if it is still shared at the first change. */
@@ -84,23 +85,27 @@ export class ValueStore {
     const copy = new Value(shape, "float32");
     copy.handle = this.#runtime.newVariable("float32");
     copy.mutable = true;
-    this.#runtime.call(this.#assignVariable, this.handles([copy, value]), 0);
+    const sizes = this.fromHost(shape, [shape.length], "int32");
+    this.#withTensor(value, (source) => {
+      this.#runtime.call(this.#assignVariable, BigUint64Array.of(...this.handles([copy, sizes]), source), 0);
+    });
     return copy;
   }
 
   free(value: Value): void {
-    if (value.handle !== undefined) this.#runtime.release(value.handle);
+    while (this.#evicted.length > 0) this.#runtime.library.release(this.#evicted.pop() as Handle);
+    if (value.handle !== undefined) this.#runtime.library.release(value.handle);
     value.handle = undefined;
     value.host = undefined;
   }
 
   #withTensor<T>(value: Value, use: (handle: Handle) => T): T {
-    if (!value.mutable) return use(value.handle as Handle);
+    if (!value.mutable) return use(this.handles([value])[0]);
     const [handle] = this.#runtime.call(this.#readVariable, this.handles([value]), 1);
     try {
       return use(handle);
     } finally {
-      this.#runtime.release(handle);
+      this.#runtime.library.release(handle);
     }
   }
 

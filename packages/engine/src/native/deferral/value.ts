@@ -1,6 +1,6 @@
 import type { BackendValues, DataType } from "@tensorflow/tfjs-core";
 import type { Shape } from "../graph/term.js";
-import type { Handle } from "../runtime/runtime.js";
+import type { Handle } from "../runtime/libtensorflow.js";
 import type { Signature } from "./signature.js";
 
 /** A kernel call that was recorded and has not run yet. */

@@ -17,9 +17,7 @@ export type Attribute =
   | readonly number[]
   | { float: number }
   | { type: DType }
-  | { types: readonly DType[] }
   | { strings: readonly string[] }
-  | { func: string }
   | { shape: Shape }
   | { shape: Shape; dtype: DType; values: readonly number[] };
 
@@ -41,6 +39,8 @@ export interface Op {
   readonly inputs: readonly Term[];
   readonly attrs: Attributes;
   readonly outputs: readonly Term[];
+  /** Effects that must come first. */
+  readonly after?: readonly Op[];
 }
 
 /** A whole function. `effects` are ops that must run although no result depends on them. */
@@ -78,6 +78,8 @@ export function sizeOf(shape: Shape): number {
   return size;
 }
 
+export const isEmpty = ({ shape }: Spec): boolean => shape.includes(0);
+
 export function sameShape(a: Shape, b: Shape): boolean {
   return a.length === b.length && a.every((length, axis) => length === b[axis]);
 }
@@ -92,7 +94,9 @@ export function opsOf({ results, effects = [] }: Pick<Graph, "results" | "effect
     seen.add(root);
     while (stack.length > 0) {
       const top = stack[stack.length - 1];
-      const input = top.op.inputs[top.next++]?.op;
+      const { inputs, after } = top.op;
+      const input = inputs[top.next]?.op ?? after?.[top.next - inputs.length];
+      top.next++;
       if (input === undefined) {
         order.push(top.op);
         stack.pop();

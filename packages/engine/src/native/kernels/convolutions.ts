@@ -1,8 +1,8 @@
 import type * as Core from "@tensorflow/tfjs-core";
 import type { Precision } from "../../backend-extensions.js";
 import { backend_util } from "../../tf.js";
-import { cast, ints, pad, reshape, slice, transpose } from "../graph/build.js";
-import { op, type Shape, type Term } from "../graph/term.js";
+import { cast, filled, ints, pad, reshape, slice, transpose } from "../graph/build.js";
+import { isEmpty, op, type Shape, sameShape, type Term } from "../graph/term.js";
 import type { Inputs, KernelTable } from "./kernel.js";
 import { type Activated, biasAndActivate, inPrecision } from "./products.js";
 import { convolutionAttributes, type Window, windowOf } from "./window.js";
@@ -26,12 +26,17 @@ const DEPTHWISE: Family = {
   depthwise: true,
 };
 
+const TO_LAST = [0, 2, 3, 1];
 const channelsFirst = ({ dataFormat }: Attrs): boolean => dataFormat === "NCHW";
-const toLast = (x: Term, attrs: Attrs): Term => (channelsFirst(attrs) ? transpose(x, [0, 2, 3, 1]) : x);
+const toLast = (x: Term, attrs: Attrs): Term => (channelsFirst(attrs) ? transpose(x, TO_LAST) : x);
 const fromLast = (x: Term, attrs: Attrs): Term => (channelsFirst(attrs) ? transpose(x, [0, 3, 1, 2]) : x);
 
 function geometry(family: Family, input: Shape, filter: Shape, attrs: Attrs): Window | undefined {
-  const { strides, dilations, pad, dimRoundingMode } = attrs;
+  const { strides, dilations, dimRoundingMode } = attrs;
+  const pad =
+    Array.isArray(attrs.pad) && channelsFirst(attrs)
+      ? TO_LAST.map((axis) => (attrs.pad as number[][])[axis])
+      : attrs.pad;
   const shared = [input as never, filter as never, strides as never, (dilations ?? 1) as never, pad as never] as const;
   const window = windowOf(
     family === VOLUME
@@ -39,6 +44,16 @@ function geometry(family: Family, input: Shape, filter: Shape, attrs: Attrs): Wi
       : backend_util.computeConv2DInfo(...shared, dimRoundingMode, family.depthwise),
   );
   return family.depthwise && window.strides[0] !== window.strides[1] ? undefined : window;
+}
+
+function outputShape(family: Family, input: Shape, filter: Shape, window: Window): number[] {
+  const [inputs, outputs] = filter.slice(-2);
+  return [input[0], ...window.output, family.depthwise ? inputs * outputs : outputs];
+}
+
+/** tfjs lets a transposed convolution name any output shape. oneDNN ends the process on one that does not fit. */
+function fits(family: Family, input: Shape, filter: Shape, dy: Term, window: Window): boolean {
+  return input.at(-1) === filter.at(-2) && sameShape(dy.shape, outputShape(family, input, filter, window));
 }
 
 /** TensorFlow dilates only plain 2-D convolutions on every device. The others get a filter with zeros in its gaps. */
@@ -71,8 +86,8 @@ function forward(family: Family, { x, filter }: Inputs, attrs: Attrs, precision:
   const window = geometry(family, input.shape, filter.shape, attrs);
   if (!window) return undefined;
   const spreads = spreadsFilter(family, window);
-  const [inputs, outputs] = filter.shape.slice(-2);
-  const shape = [input.shape[0], ...window.output, family.depthwise ? inputs * outputs : outputs];
+  const shape = outputShape(family, input.shape, filter.shape, window);
+  if (isEmpty(input) || isEmpty(filter)) return fromLast(filled(shape, 0), attrs);
   const y = inPrecision(precision, input, spreads ? spread(filter, window) : filter, (a, b) =>
     op(family.forward, [a, b], { shape, dtype: a.dtype }, convolutionAttributes(spreads ? undilated(window) : window)),
   );
@@ -80,9 +95,10 @@ function forward(family: Family, { x, filter }: Inputs, attrs: Attrs, precision:
 }
 
 function inputGradient(family: Family, { dy, filter }: Inputs, attrs: Attrs, precision: Precision): Term | undefined {
-  const shape = channelsFirst(attrs) ? [0, 2, 3, 1].map((axis) => attrs.inputShape[axis]) : attrs.inputShape;
+  const shape = channelsFirst(attrs) ? TO_LAST.map((axis) => attrs.inputShape[axis]) : attrs.inputShape;
   const window = geometry(family, shape, filter.shape, attrs);
-  if (!window) return undefined;
+  if (!window || !fits(family, shape, filter.shape, toLast(dy, attrs), window)) return undefined;
+  if (isEmpty(dy)) return filled(attrs.inputShape, 0);
   const spreads = spreadsFilter(family, window);
   const opAttrs = convolutionAttributes(spreads ? undilated(window) : window);
   const dx = inPrecision(precision, spreads ? spread(filter, window) : filter, toLast(dy, attrs), (a, b) =>
@@ -94,7 +110,8 @@ function inputGradient(family: Family, { dy, filter }: Inputs, attrs: Attrs, pre
 function filterGradient(family: Family, { x, dy }: Inputs, attrs: Attrs, precision: Precision): Term | undefined {
   const input = toLast(x, attrs);
   const window = geometry(family, input.shape, attrs.filterShape, attrs);
-  if (!window) return undefined;
+  if (!window || !fits(family, input.shape, attrs.filterShape, toLast(dy, attrs), window)) return undefined;
+  if (isEmpty(dy) || isEmpty(x)) return filled(attrs.filterShape, 0);
   const spreads = spreadsFilter(family, window);
   const shape = spreads ? spreadShape(attrs.filterShape, window) : attrs.filterShape;
   const opAttrs = convolutionAttributes(spreads ? undilated(window) : window);

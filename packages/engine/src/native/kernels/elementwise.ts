@@ -1,7 +1,7 @@
 import type { CastAttrs, ClipByValueAttrs, DataType, TensorInfo } from "@tensorflow/tfjs-core";
 import { upcastType } from "../../tf.js";
-import { binary, cast, compare, div, filled, float, mul, reshape, scalar, select, unary } from "../graph/build.js";
-import { type DType, op, type Term } from "../graph/term.js";
+import { add, binary, cast, compare, div, filled, float, mul, reshape, scalar, select, unary } from "../graph/build.js";
+import type { DType, Term } from "../graph/term.js";
 import { feed, type Inputs, type KernelTable, type Lowering } from "./kernel.js";
 
 const each = (names: string, lower: (name: string) => Lowering<never>): KernelTable =>
@@ -47,7 +47,7 @@ export const elementwiseKernels: KernelTable = {
         unary(name, float(x)),
   ),
   ...each(
-    "Abs Neg Relu Relu6 Sign Square",
+    "Abs Neg Relu Relu6 Square",
     (name) =>
       ({ x }) =>
         cast(unary(name, numeric(x)), x.dtype),
@@ -95,10 +95,16 @@ export const elementwiseKernels: KernelTable = {
       return select(compare("Less", numeric(b), 0), numeric(inFloat("Pow")({ a, b })), exact);
     },
   },
+  Sign: ({ x }: Inputs) =>
+    x.dtype === "float32" ? select(unary("IsNan", x, "bool"), scalar(0), unary("Sign", x)) : unary("Sign", numeric(x)),
   LogicalNot: ({ x }: Inputs) => unary("LogicalNot", x),
   AddN: (inputs: Inputs) => {
     const terms = Object.values(inputs);
-    return terms.length === 1 ? terms[0] : cast(op("AddN", [terms.map(numeric)], numeric(terms[0])), terms[0].dtype);
+    // TensorFlow's AddN starts from whichever input's memory is free, which threads may decide.
+    return cast(
+      terms.map(numeric).reduce((sum, term) => add(sum, term)),
+      terms[0].dtype,
+    );
   },
   Cast: ({ x }: Inputs, { dtype }: CastAttrs) => {
     if (dtype === "string") return undefined;

@@ -1,10 +1,12 @@
 import type * as Core from "@tensorflow/tfjs-core";
 import { backend_util } from "../../tf.js";
 import { broadcastTo, cast, int, ints, reshape } from "../graph/build.js";
-import { op, sizeOf } from "../graph/term.js";
+import { op, sizeOf, type Term } from "../graph/term.js";
 import { numeric } from "./elementwise.js";
 import { feed, type Inputs, type KernelTable } from "./kernel.js";
 import { axesOf } from "./reductions.js";
+
+const flat = (x: Term): Term => reshape(x, [sizeOf(x.shape)]);
 
 /** Kernels that read or write by index. */
 export const indexingKernels: KernelTable = {
@@ -55,7 +57,7 @@ export const indexingKernels: KernelTable = {
       op("OneHot", [indices, int(depth), on, off], { shape: [...indices.shape, depth], dtype: on.dtype }),
   },
   Bincount: ({ x, weights }: Inputs, { size }: Core.BincountAttrs) =>
-    op("DenseBincount", [x, int(size), weights], { shape: [size], dtype: weights.dtype }),
+    op("DenseBincount", [flat(x), int(size), flat(weights)], { shape: [size], dtype: weights.dtype }),
   DenseBincount: ({ x, weights }: Inputs, { size, binaryOutput = false }: Core.DenseBincountAttrs) => {
     const spec = { shape: x.shape.with(-1, size), dtype: weights.dtype };
     return op("DenseBincount", [x, int(size), weights], spec, { binary_output: binaryOutput });

@@ -1,7 +1,7 @@
 import type * as Core from "@tensorflow/tfjs-core";
 import { backend_util } from "../../tf.js";
 import { binary, cast, div, filled, float, ints, pad, slice } from "../graph/build.js";
-import { type Attributes, op, type Shape, type Term } from "../graph/term.js";
+import { type Attributes, isEmpty, multiOp, op, type Shape, type Term } from "../graph/term.js";
 import type { Inputs, KernelTable } from "./kernel.js";
 import { windowOf } from "./window.js";
 
@@ -56,6 +56,7 @@ function maxPool({ x }: Inputs, attrs: Core.MaxPoolAttrs): Term {
 }
 
 function maxPoolGradient({ dy, input }: Inputs, attrs: Core.MaxPoolAttrs): Term {
+  if (isEmpty(dy)) return filled(input.shape, 0);
   const pooling = poolingOf(input, attrs);
   const padded = pooling.pad(input, -Infinity);
   // oneDNN's gradient needs the forward op in the same function. Where it already is, the two are merged.
@@ -69,14 +70,26 @@ function avgPool({ x }: Inputs, attrs: Core.MaxPoolAttrs): Term {
 }
 
 function avgPoolGradient({ dy, input }: Inputs, attrs: Core.MaxPoolAttrs): Term {
+  if (isEmpty(dy)) return filled(input.shape, 0);
   const pooling = poolingOf(input, attrs);
   const padded = pooling.pad(input, 0);
   const operands = [ints(padded.shape), withoutPadding(float(dy), input, pooling)];
   return pooling.crop(op(`AvgPool${pooling.suffix}Grad`, operands, padded, pooling.attrs));
 }
 
+function maxPoolWithArgmax({ x }: Inputs, attrs: Core.MaxPoolWithArgmaxAttrs): Term[] | undefined {
+  if (x.shape.length !== 4) return undefined;
+  const { explicit, shape, attrs: window } = poolingOf(x, attrs);
+  if (explicit) return undefined;
+  const specs = [float(x).dtype, "int64" as const].map((dtype) => ({ shape, dtype }));
+  const opAttrs = { ...window, include_batch_in_index: !!attrs.includeBatchInIndex };
+  const [values, indices] = multiOp("MaxPoolWithArgmax", [float(x)], specs, opAttrs).outputs;
+  return [cast(values, x.dtype), cast(indices, "int32")];
+}
+
 export const poolingKernels: KernelTable = {
   MaxPool: maxPool,
+  MaxPoolWithArgmax: maxPoolWithArgmax,
   MaxPool3D: maxPool,
   MaxPoolGrad: maxPoolGradient,
   MaxPool3DGrad: maxPoolGradient,

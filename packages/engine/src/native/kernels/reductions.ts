@@ -1,9 +1,9 @@
 import type { ArgMaxAttrs, CumsumAttrs, MaxAttrs, SumAttrs, TopKAttrs } from "@tensorflow/tfjs-core";
 import { backend_util, util } from "../../tf.js";
-import { cast, float, int, reduce, reshape, unary } from "../graph/build.js";
+import { cast, float, int, mul, reduce, reshape, unary } from "../graph/build.js";
 import { multiOp, op, type Term } from "../graph/term.js";
 import { numeric } from "./elementwise.js";
-import type { Inputs, KernelTable } from "./kernel.js";
+import type { Inputs, Kernel, KernelTable } from "./kernel.js";
 
 export const axesOf = (axis: number | number[], x: Term): number[] => util.parseAxisParam(axis, x.shape as number[]);
 
@@ -25,6 +25,15 @@ const cumulative =
   (type: string) =>
   ({ x }: Inputs, { axis, exclusive, reverse }: CumsumAttrs): Term =>
     op(type, [numeric(x), int(axesOf(axis, x)[0])], numeric(x), { exclusive: !!exclusive, reverse: !!reverse });
+
+/** Of all its inputs' elements. */
+export const SUM_OF_SQUARES: Kernel = {
+  lower(inputs: Inputs) {
+    const halves = Object.values(inputs).map((x) => op("L2Loss", [float(x)], { shape: [], dtype: "float32" }));
+    const all = op("Pack", [halves], { shape: [halves.length], dtype: "float32" });
+    return mul(reshape(reduce("Sum", all, [0]), []), 2);
+  },
+};
 
 export const reductionKernels: KernelTable = {
   Sum: ({ x }: Inputs, attrs: SumAttrs) => reduced("Sum", numeric(x), attrs),

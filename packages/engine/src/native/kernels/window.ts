@@ -19,7 +19,7 @@ export function windowOf(info: backend_util.Conv2DInfo | backend_util.Conv3DInfo
   const field = (prefix: string): number[] => axes.map((axis) => (info as never)[prefix + axis]);
   const [input, output, strides, reach] = ["in", "out", "stride", "effectiveFilter"].map(field);
   const { front = 0, top, left } = info.padInfo as { front?: number; top: number; left: number };
-  const before = [front, top, left].slice(-axes.length);
+  const before = [front, top, left].slice(-axes.length).map((side) => Math.max(0, side));
   const total = axes.map((_, axis) => Math.max(0, (output[axis] - 1) * strides[axis] + reach[axis] - input[axis]));
   const sides = before.map((first, axis) => [first, Math.max(0, total[axis] - first)]);
   const same = before.every(

@@ -20,6 +20,7 @@ const PROTOTYPES = {
   TF_GetRegisteredKernelsForOp: "void *(const char *, void *)",
   TF_AllocateTensor: "void *(int, const int64_t *, int, size_t)",
   TF_TensorData: "void *(void *)",
+  TF_TensorByteSize: "size_t(void *)",
   TF_DeleteTensor: "void(void *)",
   TF_NewGraph: "void *()",
   TF_DeleteGraph: "void(void *)",
@@ -31,7 +32,6 @@ const PROTOTYPES = {
   TF_FinishOperation: "void *(void *, void *)",
   TF_GraphToFunctionWithControlOutputs:
     "void *(void *, str, uint8_t, int, void *, int, TF_Output *, int, TF_Output *, void *, int, void *, void *, void *, void *, void *)",
-  TF_FunctionSetAttrValueProto: "void(void *, const char *, const void *, size_t, void *)",
   TF_DeleteFunction: "void(void *)",
   TF_DeviceListCount: "int(void *)",
   TF_DeviceListName: "const char *(void *, int, void *)",
@@ -43,6 +43,11 @@ const PROTOTYPES = {
   TFE_ContextListDevices: "void *(void *, void *)",
   TFE_ContextAddFunction: "void(void *, void *, void *)",
   TFE_ContextRemoveFunction: "void(void *, const char *, void *)",
+  // Version 2.9 takes only the first argument, and ignores the others.
+  TFE_NewExecutor: "void *(bool, bool, int)",
+  TFE_ContextSetExecutorForThread: "void(void *, void *)",
+  TFE_ExecutorWaitForAllPendingNodes: "void(void *, void *)",
+  TFE_ExecutorClearError: "void(void *)",
   TFE_NewTensorHandle: "void *(void *, void *)",
   TFE_TensorHandleResolve: "void *(void *, void *)",
   TFE_TensorHandleCopyToDevice: "void *(void *, void *, const char *, void *)",
@@ -57,7 +62,7 @@ const PROTOTYPES = {
 
 type Result<Prototype> = Prototype extends `void *${string}`
   ? Pointer
-  : Prototype extends `int${string}`
+  : Prototype extends `${"int" | "size_t"}${string}`
     ? number
     : Prototype extends `const char${string}`
       ? string

@@ -50,9 +50,7 @@ function attribute(value: Attribute): Bytes {
   if ("length" in value) return nested(1, ...value.map((item) => integer(3, item)));
   if ("float" in value) return [(4 << 3) | 5, ...raw(Float32Array.of(value.float))];
   if ("type" in value) return integer(6, TYPE_CODES[value.type]);
-  if ("types" in value) return nested(1, ...value.types.map((type) => integer(6, TYPE_CODES[type])));
   if ("strings" in value) return nested(1, ...value.strings.map((item) => text(2, item)));
-  if ("func" in value) return nested(10, text(1, value.func));
   if (!("values" in value)) return shape(7, value.shape);
   const { dtype, values } = value;
   return nested(8, integer(1, TYPE_CODES[dtype]), shape(2, value.shape), nested(4, content(dtype, values)));
@@ -65,15 +63,12 @@ export function encodeAttribute(value: Attribute): Uint8Array {
 
 export interface SessionConfig {
   intraOpThreads: number;
-  /** Negative: ops run on the calling thread. */
   interOpThreads: number;
   hideGpus: boolean;
   gpuMemoryGrowth: boolean;
-  /** Whether TensorFlow's own graph optimizer, Grappler, works on each function. */
-  grappler: boolean;
 }
 
-/** A `ConfigProto`. */
+/** A `ConfigProto`. TensorFlow's own graph optimizers are off: they take long, and ours know every shape. */
 export function encodeConfig(config: SessionConfig): Uint8Array {
   const optimizerLevelL0 = nested(3, integer(3, -1));
   const disableMetaOptimizer = nested(10, integer(19, true));
@@ -84,7 +79,7 @@ export function encodeConfig(config: SessionConfig): Uint8Array {
       integer(5, config.interOpThreads),
       nested(6, integer(4, config.gpuMemoryGrowth)),
       integer(7, true), // allow_soft_placement
-      config.grappler ? [] : nested(10, optimizerLevelL0, disableMetaOptimizer),
+      nested(10, optimizerLevelL0, disableMetaOptimizer),
     ].flat(),
   );
 }

@@ -1,0 +1,34 @@
+import * as tf from "../tf.js";
+
+/**
+ * Whether the backend has the kernel `name` and it may stand in for plain ops on these tensors. A fused kernel's
+ * gradient has no gradient of its own, so it may not while a second-order gradient is being recorded.
+ */
+export function canFuse(name: string, x: tf.Tensor, ...perChannel: (tf.Tensor | undefined)[]): boolean {
+  const fits = (tensor: tf.Tensor | undefined): boolean =>
+    !tensor || (tensor.dtype === "float32" && tensor.rank === 1 && tensor.size === x.shape.at(-1));
+  if (x.dtype !== "float32" || x.size === 0 || !perChannel.every(fits)) return false;
+  return tf.engine().state.gradientDepth <= 1 && tf.getKernel(name, tf.getBackend()) !== undefined;
+}
+
+/**
+ * Declares a kernel that a backend may have, and gives a function that runs it. Its first output is differentiated
+ * by the kernel `name + "Grad"`, which takes `dy` and the same inputs and gives one gradient for each of `inputNames`.
+ */
+export function fusedKernel<Name extends string>(
+  name: string,
+  inputNames: readonly Name[],
+): (inputs: Record<Name, tf.Tensor | undefined>, attrs?: tf.NamedAttrMap) => tf.Tensor[] {
+  const run = (kernel: string, inputs: object, attrs?: tf.NamedAttrMap): tf.Tensor[] =>
+    [tf.engine().runKernel<tf.Tensor | tf.Tensor[]>(kernel, inputs as tf.NamedTensorMap, attrs)].flat();
+  tf.registerGradient({
+    kernelName: name,
+    inputsToSave: [...inputNames],
+    gradFunc(dys, saved, attrs) {
+      const inputs = Object.fromEntries(inputNames.map((key, index) => [key, saved[index]]));
+      const gradients = run(`${name}Grad`, { dy: [dys].flat()[0], ...inputs }, attrs);
+      return Object.fromEntries(inputNames.map((key, index) => [key, () => gradients[index]]));
+    },
+  });
+  return (inputs, attrs) => run(name, inputs, attrs);
+}
