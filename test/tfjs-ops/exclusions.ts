@@ -41,14 +41,4 @@ export const EXCLUSIONS: Record<string, string[]> = {
     "softmax > Propagates NaNs",
   ],
   "The result differs in its last bit from that of a float64 tangent": ["tan > numbers exceed float32 precision"],
-  "An error is thrown, in other words": [
-    "multinomial > throws when passed a non-tensor",
-    "sigmoidCrossEntropy > throws when passed multiClassLabels as a non-tensor",
-    "sigmoidCrossEntropy > throws when passed logits as a non-tensor",
-    "sigmoidCrossEntropy > throws when passed weights as a non-tensor",
-    "softmaxCrossEntropy > throws when passed multiClassLabels as a non-tensor",
-    "softmaxCrossEntropy > throws when passed logits as a non-tensor",
-    "softmaxCrossEntropy > throws when passed weights as a non-tensor",
-  ],
-  "The chained form takes its arguments in another order": ["where > TensorLike Chained"],
 };

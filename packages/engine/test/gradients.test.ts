@@ -29,6 +29,13 @@ describeEngines("gradients", (engine) => {
       expectClose(tf.grad(tf.grad(tf.grad((x) => x.mul(x.exp()))))(1), 4 * Math.E);
     });
 
+    test("offers chained ops with tfjs's order of arguments, and refuses them on a disposed tensor", () => {
+      const x = tf.tensor([1, 2]);
+      expectClose(tf.grad((t) => t.where([true, false], t.square()))(x), [1, 4]);
+      x.dispose();
+      expect(() => x.add(1)).toThrow("Tensor is disposed");
+    });
+
     test("stops at stopGradient, in the second order too", () => {
       expectClose(tf.grad(tf.grad((x) => x.square().mul(stopGradient(x))))(3), 6);
     });

@@ -9,7 +9,7 @@ logicalAnd logicalNot logicalOr logicalXor matMul max maxPool maximum mean min m
 mod mul neg norm notEqual oneHot onesLike pad pool pow prelu prod reciprocal relu relu6 reshape
 reverse rfft round rsqrt selu separableConv2d sigmoid sign sin
 sinh slice softmax softplus spaceToBatchND split sqrt square squaredDifference squeeze step
-stridedSlice sub sum tan tanh tile topk transpose unique unsortedSegmentSum unstack where zerosLike`.split(/\s+/);
+stridedSlice sub sum tan tanh tile topk transpose unique unsortedSegmentSum unstack zerosLike`.split(/\s+/);
 
 /** Adds `x.add(y)` and its kin, which tfjs ships for Node only inside its all-in-one package. */
 export function installChainedOps(core: typeof Core): void {
@@ -39,6 +39,9 @@ export function installChainedOps(core: typeof Core): void {
     asType(dtype: Core.DataType) {
       return core.cast(this, dtype);
     },
+    where(condition: Core.Tensor, otherwise: Core.Tensor) {
+      return core.where(condition, this, otherwise);
+    },
     reshapeAs(other: Core.Tensor) {
       return core.reshape(this, other.shape);
     },
@@ -59,5 +62,10 @@ export function installChainedOps(core: typeof Core): void {
       return ops[name](this, ...args);
     };
   }
-  Object.assign(core.Tensor.prototype, methods);
+  for (const [name, method] of Object.entries(methods)) {
+    (core.Tensor.prototype as unknown as Record<string, Method>)[name] = function (...args) {
+      this.throwIfDisposed();
+      return method.apply(this, args);
+    };
+  }
 }

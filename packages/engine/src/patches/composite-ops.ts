@@ -2,8 +2,8 @@ import type { DataType, Tensor } from "@tensorflow/tfjs-core";
 import { add, filled, float, mul, neg, run, sub, sum } from "../gradients/basics.js";
 import { activeTape } from "../gradients/tape.js";
 import { core } from "./core.js";
-import { asTensor } from "./random-ops.js";
 import { scoped } from "./scopes.js";
+import { asTensor } from "./tensors.js";
 
 type Core = typeof core;
 type Fused = Omit<Parameters<Core["fused"]["conv2d"]>[0], "x" | "filter" | "strides" | "pad">;
@@ -33,7 +33,7 @@ function finish(
   { bias, activation, preluActivationWeights, leakyreluAlpha, dataFormat }: Fused,
 ): Tensor {
   const perChannel = (x: Tensor): Tensor => (dataFormat === "NCHW" && x.rank === 1 ? core.reshape(x, [-1, 1, 1]) : x);
-  const y = bias == null ? product : core.add(product, perChannel(asTensor(bias)));
+  const y = bias == null ? product : core.add(product, perChannel(asTensor(bias, "bias", "fused op")));
   if (activation == null || activation === "linear") return y;
   if (activation === "prelu") return core.prelu(y, perChannel(preluActivationWeights as Tensor));
   if (activation === "leakyrelu") return core.leakyRelu(y, leakyreluAlpha);
@@ -53,16 +53,17 @@ type Loss = Core["losses"]["softmaxCrossEntropy"];
 
 /** A loss with tfjs's arguments, from the losses of single samples. `classes` are what smoothing spreads over. */
 function crossEntropy(
-  name: string,
+  [name, labelsName]: [string, string],
   classes: (labels: Tensor) => number,
   each: (labels: Tensor, logits: Tensor) => Tensor,
 ): Loss {
   return (labels, logits, weights, labelSmoothing = 0, reduction = core.Reduction.SUM_BY_NONZERO_WEIGHTS) =>
     scoped(name, () => {
-      const [given, z] = [float(asTensor(labels)), float(asTensor(logits))];
+      const [given, z] = [float(asTensor(labels, labelsName, name)), float(asTensor(logits, "logits", name))];
       core.util.assertShapesMatch(given.shape, z.shape, `Error in ${name}: `);
       const smooth = labelSmoothing > 0 ? add(mul(given, 1 - labelSmoothing), labelSmoothing / classes(given)) : given;
-      return core.losses.computeWeightedLoss(each(smooth, z), weights, reduction);
+      const weighting = weights == null ? undefined : asTensor(weights, "weights", name);
+      return core.losses.computeWeightedLoss(each(smooth, z), weighting, reduction);
     });
 }
 
@@ -79,13 +80,13 @@ export function installCompositeOps(): void {
   });
   Object.assign(core.losses, {
     softmaxCrossEntropy: crossEntropy(
-      "softmaxCrossEntropy",
+      ["softmaxCrossEntropy", "onehotLabels"],
       (labels) => labels.shape[labels.rank - 1],
       (labels, logits) => neg(sum(mul(labels, logSoftmax(logits)), [logits.rank - 1])),
     ),
     // Softplus has no kink at 0, where the usual form with `relu` and `abs` has two.
     sigmoidCrossEntropy: crossEntropy(
-      "sigmoidCrossEntropy",
+      ["sigmoidCrossEntropy", "multiClassLabels"],
       () => 2,
       (labels, logits) => add(mul(sub(1, labels), core.softplus(logits)), mul(labels, core.softplus(neg(logits)))),
     ),

@@ -1,18 +1,14 @@
-import type { DataType, Rank, Tensor, TensorLike } from "@tensorflow/tfjs-core";
+import type { DataType, Rank, Tensor } from "@tensorflow/tfjs-core";
 import { hasKernel } from "../gradients/basics.js";
 import { drawMask, drawNormal, drawUniform, keyFor, type Seed } from "../random/draws.js";
 import { Generator } from "../random/generator.js";
 import { type Key, random } from "../random/seed.js";
 import { core } from "./core.js";
 import { scoped } from "./scopes.js";
+import { asTensor } from "./tensors.js";
 
 type Core = typeof core;
 const stockRandomGamma = core.randomGamma;
-
-/** A tensor as it is, or values as a new one. */
-export function asTensor(x: Tensor | TensorLike): Tensor {
-  return x instanceof core.Tensor ? x : core.tensor(x);
-}
 
 const normal =
   (truncated: boolean) =>
@@ -44,7 +40,7 @@ export const randomGamma: Core["randomGamma"] = (shape, alpha, beta, dtype, seed
 /** Draws class numbers for each row of logits, or of probabilities if `normalized`. Rows are independent. */
 export const multinomial: Core["multinomial"] = (logits, numSamples, seed, normalized = false) =>
   scoped("multinomial", () => {
-    const x = core.cast(asTensor(logits), "float32");
+    const x = core.cast(asTensor(logits, "logits", "multinomial"), "float32");
     if (x.size < 2) throw new Error(`Error in multinomial: you need at least 2 outcomes, but got ${x.size}.`);
     if (x.rank > 2) throw new Error(`Rank of probabilities must be 1 or 2, but is ${x.rank}`);
     const classes = x.shape[x.rank - 1];
@@ -69,7 +65,7 @@ export function dropoutBy(x: Tensor, rate: number, noiseShape: (number | null)[]
 /** Zeroes each element with probability `rate` and scales the rest up. One `seed` always gives the same mask. */
 export const dropout: Core["dropout"] = (input, rate, noiseShape, seed) =>
   scoped("dropout", () => {
-    const x = asTensor(input);
+    const x = asTensor(input, "x", "dropout");
     if (x.dtype !== "float32") {
       throw new Error(
         `x has to be a floating point tensor since it's going to be scaled, but got a ${x.dtype} tensor instead.`,

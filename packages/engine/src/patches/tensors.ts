@@ -1,4 +1,4 @@
-import type { DataType, KernelBackend, Tensor, TensorInfo } from "@tensorflow/tfjs-core";
+import type { DataType, KernelBackend, Tensor, TensorInfo, TensorLike } from "@tensorflow/tfjs-core";
 import { core, type DataInfo, engine } from "./core.js";
 
 /** A tensor with its number on the gradient tape. Numbers below the tape's first belong to no tape. */
@@ -56,6 +56,15 @@ export function wrap({ shape, dtype, dataId }: TensorInfo, backend?: KernelBacke
   const tensor = new PlainTensor(shape, dtype || "float32", dataId);
   count(tensor, backend);
   return engine.track(tensor);
+}
+
+/** An op's argument as a tensor, with tfjs's own error for what cannot be one. */
+export function asTensor(x: Tensor | TensorLike, argument: string, op: string): Tensor {
+  if (x instanceof core.Tensor) return x;
+  if (typeof x === "number" || typeof x === "boolean" || Array.isArray(x) || ArrayBuffer.isView(x))
+    return core.tensor(x);
+  const type = x == null ? "null" : x.constructor.name;
+  throw new Error(`Argument '${argument}' passed to '${op}' must be a Tensor or TensorLike, but got '${type}'`);
 }
 
 /** A second handle on a tensor's values and its place on the tape. No scope owns it: the caller disposes it. */
