@@ -114,3 +114,53 @@ export function gpt(tf) {
     },
   };
 }
+
+export function unet(tf) {
+  const conv = (h, filters) =>
+    tf.layers.conv2d({ filters, kernelSize: 3, padding: "same", activation: "relu" }).apply(h);
+  const block = (h, filters) => conv(conv(h, filters), filters);
+  const down = (h, filters) => block(tf.layers.maxPooling2d({ poolSize: 2 }).apply(h), filters);
+  const up = (h, skip, filters) => {
+    const enlarged = tf.layers.conv2dTranspose({ filters, kernelSize: 2, strides: 2 }).apply(h);
+    return block(tf.layers.concatenate().apply([enlarged, skip]), filters);
+  };
+  const inputs = tf.input({ shape: [64, 64, 3] });
+  const top = block(inputs, 16);
+  const middle = down(top, 32);
+  const outputs = tf.layers.conv2d({ filters: 4, kernelSize: 1 }).apply(up(up(down(middle, 64), middle, 32), top, 16));
+  const model = tf.model({ inputs, outputs });
+  return {
+    model,
+    batchSize: 8,
+    sample: () => ({ x: { data: noise(64 * 64 * 3), shape: [64, 64, 3] }, y: labels(64 * 64, 4) }),
+    loss: ({ x, y }) =>
+      tf.losses.softmaxCrossEntropy(tf.oneHot(y.reshape([-1]), 4), model.apply(x, { training: true }).reshape([-1, 4])),
+  };
+}
+
+/** An LSTM on sequences whose length changes with every step, from 16 to 48. */
+export function rnn(tf) {
+  const layers = [
+    tf.layers.embedding({ inputDim: 96, outputDim: 64, inputShape: [null] }),
+    tf.layers.lstm({
+      units: 128,
+      returnSequences: true,
+      recurrentActivation: "sigmoid",
+      recurrentInitializer: "glorotUniform",
+    }),
+    tf.layers.dense({ units: 96 }),
+  ];
+  const model = tf.sequential({ layers });
+  let step = 0;
+  return {
+    model,
+    batchSize: 32,
+    sample: () => ({ x: labels(48, 96), y: labels(48, 96) }),
+    loss({ x, y }) {
+      const length = 16 + ((step++ * 7) % 33);
+      const [tokens, targets] = [x, y].map((t) => t.slice([0, 0], [-1, length]));
+      const logits = model.apply(tokens, { training: true }).reshape([-1, 96]);
+      return tf.losses.softmaxCrossEntropy(tf.oneHot(targets.reshape([-1]), 96), logits);
+    },
+  };
+}
