@@ -1,0 +1,84 @@
+import { parseOptions, z } from "treadle/core";
+import { createRng, type Dataset, randomInteger, withTransforms } from "treadle/data";
+import { openFormat } from "../charset/text-format.js";
+import { drawWord } from "./draw-word.js";
+import { buildAtlas, type Font, type Glyph, type GlyphAtlas, installedFonts } from "./glyph-atlas.js";
+import { dataOptions, fraction, normalizeImage, type TextDataOptions, textSample, type WordSample } from "./samples.js";
+import { readWords, wordList } from "./word-list.js";
+
+/** Options of {@link renderedWords}. */
+export interface RenderedWordsOptions extends TextDataOptions {
+  /** The vocabulary, or the path of a file with one word on each line. */
+  words: string | readonly string[];
+  /** Samples in an epoch; the words take turns. Default: one for each word. */
+  length?: number;
+  /** Default: `installedFonts()`. */
+  fonts?: readonly Font[];
+  /** Fixes the renderings when not `training`. Default 0. */
+  seed?: number;
+  /** The share of samples whose letters are redrawn at random from the vocabulary's. Default 0. */
+  randomStrings?: number;
+  /** Without `caseSensitive`: the share drawn in capitals, or with a capital first. Default 0.4. */
+  capitals?: number;
+  /** The share with one letter covered. Default 0. */
+  occlusion?: number;
+  /** Strengths: 0 for none, and 1 by default. */
+  warp?: number;
+  blur?: number;
+  noise?: number;
+}
+
+const strength = z.number().min(0).max(3).default(1);
+const font = z.union([z.string().min(1), z.strictObject({ font: z.string().min(1), fontFile: z.string().min(1) })]);
+
+export const renderedWordsOptions = dataOptions.extend({
+  words: wordList,
+  length: z.int().positive().optional(),
+  fonts: z.array(font).min(1).readonly().optional(),
+  seed: z.int().default(0),
+  randomStrings: fraction.default(0),
+  capitals: fraction.default(0.4),
+  occlusion: fraction.default(0),
+  warp: strength,
+  blur: strength,
+  noise: strength,
+});
+
+/** Words drawn in real fonts, with random colours, warps, blur, noise and occlusion. */
+export async function renderedWords(given: RenderedWordsOptions): Promise<Dataset<WordSample>> {
+  const options = parseOptions(renderedWordsOptions.strict(), given);
+  const { training, seed, oneHot, randomStrings, caseSensitive } = options;
+  const format = openFormat(options);
+  const words = readWords(options.words, format, !training).map((word) => [...word]);
+  const letters = new Set<string>();
+  for (const word of words) for (const letter of word) letters.add(letter);
+  const alphabet = [...letters];
+  const capitals = caseSensitive ? 0 : options.capitals;
+  const drawn = new Set([...alphabet, ...(capitals > 0 ? alphabet.map(capital) : [])]);
+  const style = { ...options, fontSize: Math.min(96, Math.round(1.125 * options.imageSize[0])) };
+  const atlases: GlyphAtlas[] = [];
+  for (const each of options.fonts ?? (await installedFonts()))
+    atlases.push(await buildAtlas(each, drawn, style.fontSize));
+
+  const dataset: Dataset<WordSample> = {
+    length: options.length ?? words.length,
+    get(index, context): WordSample {
+      const rng = training ? context.rng : createRng("rendered words", seed, index);
+      const pick = <T>(items: readonly T[]): T => items[randomInteger(rng, 0, items.length)];
+      // In training, an epoch shorter than the vocabulary would otherwise never reach its end.
+      const listed = words[(index + (training ? context.epoch * dataset.length : 0)) % words.length];
+      const word = rng() < randomStrings ? listed.map(() => pick(alphabet)) : listed;
+      const raised = rng() < capitals ? pick([1, word.length]) : 0;
+      const atlas = pick(atlases);
+      const glyphs = word.map((letter, at) => atlas.get(at < raised ? capital(letter) : letter) as Glyph);
+      return { image: normalizeImage(drawWord(glyphs, style, rng)), ...textSample(word.join(""), format, oneHot) };
+    },
+  };
+  return withTransforms(dataset, options.transforms) as unknown as Dataset<WordSample>;
+}
+
+/** A letter whose capital is two, as that of ß is, stays as it is. */
+function capital(letter: string): string {
+  const raised = letter.toUpperCase();
+  return raised.toLowerCase() === letter ? raised : letter;
+}

@@ -1,0 +1,125 @@
+import {
+  type CheckpointChoice,
+  CheckpointError,
+  type CheckpointInfo,
+  ConfigError,
+  inspectCheckpoint,
+  loadWeights,
+  MODELS,
+  type ModelConfig,
+  tf,
+} from "treadle";
+import { type Image, readImage } from "treadle/media";
+import { CharsetMapper } from "../charset/charset-mapper.js";
+import { fitImage, normalizeImage } from "../data/samples.js";
+import { ABINet } from "../models/abinet.js";
+import type { BranchName, BranchResult } from "../models/branch.js";
+import { VisionModel } from "../models/vision-model.js";
+import { attentionMaps, attentionSheet } from "./attention-sheet.js";
+import { branchLogits, type DecodedText, greedyDecode } from "./greedy-decode.js";
+
+/** A path, the bytes of a file, or pixels from 0 to 1. */
+export type ImageSource = string | Uint8Array | Image;
+
+/** What was read in one image. */
+export interface Reading extends DecodedText {
+  /** Where the vision model looked for each position: small maps of one channel. */
+  attention: Image[];
+  /** Draws the attention sheet. */
+  sheet(options?: { scale?: number }): Image;
+}
+
+/** Options of {@link loadTextReader}. */
+export interface TextReaderOptions {
+  /** For a run folder. Default: the best, or the newest if no best was kept. */
+  checkpoint?: CheckpointChoice;
+  /** The branch that reads. Default: the model's last. */
+  modelEval?: BranchName;
+  /** The model's config, for a file of weights alone. A `TextTrainer`'s checkpoints hold their own. */
+  model?: ModelConfig;
+}
+
+/** A trained model, ready for images. */
+export interface TextReader {
+  readonly model: ABINet | VisionModel;
+  read(image: ImageSource): Promise<Reading>;
+  readAll(images: readonly ImageSource[]): Promise<Reading[]>;
+  /** Frees the model. */
+  dispose(): void;
+}
+
+const BATCH_SIZE = 32;
+
+/** Builds the model of a run folder or a checkpoint file, with its weights and its charset. */
+export async function loadTextReader(from: string, options: TextReaderOptions = {}): Promise<TextReader> {
+  const { path, state } = await findCheckpoint(from, options.checkpoint);
+  const config = options.model ?? (state.trainer as { model?: ModelConfig } | undefined)?.model;
+  if (!config) throw new ConfigError(`${path} does not say which text model it is for. Give the option \`model\`.`);
+  const model = MODELS.build(config, undefined, "model");
+  if (!(model instanceof ABINet || model instanceof VisionModel)) {
+    (model as { dispose?(): void }).dispose?.();
+    throw new ConfigError(
+      `${path}: expected ABINet or ABINetVision; got ${String(config.type)}, which reads no images.`,
+    );
+  }
+  const ema = (state.hooks as { Ema?: { evaluate?: boolean } } | undefined)?.Ema?.evaluate;
+  await loadWeights(model, { from: path, ema }).catch((error) => {
+    model.dispose();
+    throw error;
+  });
+  const { charset, imageSize, useAlignment } = model.settings;
+  const { modelEval = useAlignment ? "alignment" : "language" } = options;
+  const mapper = new CharsetMapper({ charset });
+
+  const readBatch = (images: readonly Image[]): Reading[] => {
+    const readings: Reading[] = [];
+    tf.tidy(() => {
+      const input = tf.stack(images.map((image) => tf.tensor(normalizeImage(image).data, image.shape)));
+      const results: BranchResult[] = [model.predict(input)].flat();
+      const outputs = Object.fromEntries(results.map(({ name, logits }) => [`${name}Logits`, logits]));
+      const maps = results[results.length - 1].attention as tf.Tensor;
+      const weights = maps.dataSync() as Float32Array;
+      for (const [at, decoded] of greedyDecode(branchLogits(outputs, modelEval), mapper).entries()) {
+        const attention = attentionMaps(weights, maps.shape, at);
+        const characters = [...decoded.text].length;
+        readings.push({
+          ...decoded,
+          attention,
+          sheet: (look) => attentionSheet(images[at], attention, { ...look, characters }),
+        });
+      }
+    });
+    return readings;
+  };
+  const open = async (source: ImageSource): Promise<Image> =>
+    fitImage(typeof source === "string" || source instanceof Uint8Array ? await readImage(source) : source, imageSize);
+  const readAll = async (sources: readonly ImageSource[]): Promise<Reading[]> => {
+    const readings: Reading[] = [];
+    for (let start = 0; start < sources.length; start += BATCH_SIZE) {
+      readings.push(...readBatch(await Promise.all(sources.slice(start, start + BATCH_SIZE).map(open))));
+    }
+    return readings;
+  };
+  return { model, readAll, read: async (image) => (await readAll([image]))[0], dispose: () => model.dispose() };
+}
+
+async function findCheckpoint(from: string, checkpoint: CheckpointChoice | undefined): Promise<CheckpointInfo> {
+  try {
+    return await inspectCheckpoint(from, { checkpoint: checkpoint ?? "best" });
+  } catch (error) {
+    if (checkpoint === undefined && error instanceof CheckpointError && error.problem === "missing") {
+      return inspectCheckpoint(from);
+    }
+    throw error;
+  }
+}
+
+/** Reads one image with a trained checkpoint. For many, keep a {@link loadTextReader}. */
+export async function recognizeText(from: string, image: ImageSource, options?: TextReaderOptions): Promise<Reading> {
+  const reader = await loadTextReader(from, options);
+  try {
+    return await reader.read(image);
+  } finally {
+    reader.dispose();
+  }
+}

@@ -1,0 +1,57 @@
+import { ConfigError, Dropout, Linear, Module, type Sequential, TransformerLayer, tf } from "treadle";
+import { type BranchResult, positionCode, predictedLengths } from "./branch.js";
+import { outputSize, resolveSettings, type TextModelOptions, type TextModelSettings } from "./model-options.js";
+import { PositionAttention } from "./position-attention.js";
+import { resNet } from "./resnet.js";
+
+/** Reads all positions of a text at once, from the image alone: a ResNet, encoder layers and position attention. */
+export class VisionModel extends Module {
+  resnet: Sequential;
+  dropout: Dropout;
+  encoder: TransformerLayer[];
+  attention: PositionAttention;
+  classifier: Linear;
+  readonly settings: TextModelSettings;
+  readonly #code: tf.Tensor;
+
+  constructor(options: TextModelOptions = {}) {
+    super();
+    this.settings = resolveSettings(options);
+    const { stages, dModel, nhead, dimFeedforward, dropout, backbone, encoderLayers, imageSize } = this.settings;
+    this.resnet = resNet(stages);
+    this.dropout = new Dropout(dropout);
+    this.encoder = Array.from(
+      { length: backbone === "transformer" ? encoderLayers : 0 },
+      () => new TransformerLayer(dModel, nhead, { dimFeedforward, dropout }),
+    );
+    this.attention = new PositionAttention(this.settings);
+    this.classifier = new Linear(dModel, outputSize(this.settings).classes);
+    const [height, width] = imageSize.map((side) =>
+      stages.reduce((size, { stride }) => Math.ceil(size / stride), side),
+    );
+    this.#code = this.constant(positionCode(height * width, dModel));
+  }
+
+  /** `images` are normalised RGB, `[batch, height, width, 3]`. Call it inside `tf.tidy`, or through `predict`. */
+  override forward(images: tf.Tensor): BranchResult {
+    const { imageSize, dModel, lossWeights } = this.settings;
+    if (!(images instanceof tf.Tensor && tf.util.arraysEqual(images.shape.slice(1), [...imageSize, 3]))) {
+      throw new ConfigError(
+        `The model expects images of shape [batch, ${imageSize.join(", ")}, 3]; got [${images?.shape?.join(", ")}]. ` +
+          "Give the data and the model the same imageSize.",
+      );
+    }
+    let map = this.resnet.forward(images);
+    if (this.encoder.length > 0) {
+      const cells = this.dropout.forward(tf.add(tf.reshape(map, [map.shape[0], -1, dModel]), this.#code));
+      map = tf.reshape(
+        this.encoder.reduce((x, layer) => layer.forward(x), cells),
+        map.shape,
+      );
+    }
+    const { feature, attention } = this.attention.forward(map);
+    const logits = this.classifier.forward(feature);
+    const lengths = predictedLengths(logits);
+    return { name: "vision", logits, lengths, lossWeight: lossWeights.vision, feature, attention };
+  }
+}
