@@ -1,6 +1,7 @@
 import { parseOptions, z } from "@treadle/core";
 import type { Trainer } from "./trainer/trainer.js";
 
+/** The range that `findLearningRate` sweeps. */
 export interface LearningRateSearch {
   /** Default 1e-7. */
   minLr?: number;
@@ -12,6 +13,7 @@ export interface LearningRateSearch {
   divergeFactor?: number;
 }
 
+/** What `findLearningRate` saw. */
 export interface LearningRateCurve {
   /** A tenth of the rate at which the smoothed loss was lowest. Undefined when the loss never fell. */
   suggestion: number | undefined;

@@ -18,6 +18,7 @@ export const logLevel = z.enum(["debug", "info", "warn", "error", "silent"]);
 /** The least serious messages that are printed. */
 export type LogLevel = z.infer<typeof logLevel>;
 
+/** What `createLogger` takes. */
 export interface LoggerOptions {
   /** Default: `TREADLE_LOG_LEVEL`, or "info". */
   level?: LogLevel;

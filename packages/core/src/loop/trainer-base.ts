@@ -9,6 +9,7 @@ import type { Hook, HookConfig, Phase, State } from "./hook.js";
 import { type DefaultHooks, HookList } from "./hook-list.js";
 import { Spans } from "./spans.js";
 
+/** What `TrainerBase` takes. One of `epochs` and `steps` is required. */
 export interface TrainerBaseOptions {
   /** The run's length in passes over the data. With `steps` too, the run ends at whichever comes first. */
   epochs?: number;

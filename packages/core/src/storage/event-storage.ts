@@ -2,6 +2,7 @@ import { ConfigError, describeValue, didYouMean } from "../errors.js";
 import { History, type HistoryState } from "./history.js";
 import type { LogEmbedding, LogImage, LogRecord } from "./writer.js";
 
+/** How `putScalar` treats a value. */
 export interface ScalarOptions {
   /** How many things the value is a mean of. Default 1. */
   n?: number;

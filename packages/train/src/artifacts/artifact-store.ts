@@ -12,6 +12,7 @@ export interface Artifact {
   metadata: Record<string, unknown>;
 }
 
+/** What a store is told along with an artifact. */
 export interface PublishContext {
   /** The run that made the artifact. */
   runDir?: string;

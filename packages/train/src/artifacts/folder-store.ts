@@ -4,6 +4,7 @@ import { z } from "@treadle/core";
 import { writeAtomically, writeTextAtomically } from "../checkpoint/write-atomically.js";
 import { ARTIFACT_STORES, type ArtifactStore, safeName } from "./artifact-store.js";
 
+/** Options of the `Folder` artifact store. */
 export interface FolderStoreOptions {
   /** Each artifact becomes `<dir>/<name>/`, with the file and a `metadata.json`. Give each run its own. */
   dir: string;

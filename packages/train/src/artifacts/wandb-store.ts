@@ -7,6 +7,7 @@ import { z } from "@treadle/core";
 import { codeOf } from "../checkpoint/checkpoint-error.js";
 import { ARTIFACT_STORES, type Artifact, type ArtifactStore, safeName } from "./artifact-store.js";
 
+/** Options of the `WandB` artifact store. */
 export interface WandbStoreOptions {
   project: string;
   /** Default: the one that `wandb` is logged in with. */

@@ -5,6 +5,7 @@ import { type CheckpointSummary, metadataJson, stateOf, summaryOf } from "./chec
 import { type CheckpointChoice, isBestChoice, withCheckpoint } from "./choose-checkpoint.js";
 import type { SafetensorsFile } from "./safetensors-file.js";
 
+/** Options of `readCheckpoint` and `inspectCheckpoint`. */
 export interface ReadCheckpointOptions {
   /** For a run folder, which of its checkpoints. Default "newest". */
   checkpoint?: CheckpointChoice;

@@ -7,6 +7,7 @@ import { writeCheckpoint } from "./checkpoint-file.js";
 import { checkChildren } from "./match-weights.js";
 import { matches } from "./weight-source.js";
 
+/** Options of `saveWeights`. */
 export interface SaveWeightsOptions {
   /** Save only the weights under these paths. "depth" takes `depth.weight`, and not `depth_head.weight`. */
   children?: readonly string[];

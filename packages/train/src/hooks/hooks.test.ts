@@ -144,6 +144,18 @@ describeOn("wasm", "stock hooks", () => {
     await expect(run(leaky, { type: "LeakWatch", action: "throw" })).rejects.toThrow(/"leaky" leaks/);
   });
 
+  test("Logger prints the mean of a window, or a debiased moving average", async () => {
+    for (const [options, shown] of [
+      [{ window: 2 }, "-1.5000"],
+      [{ smoothing: 0.5 }, "-1.4286"],
+    ]) {
+      const trainer = climber({ epochs: 3, hooks: [{ type: "Logger", ...options }] }, () => 0);
+      const info = vi.spyOn(trainer.logger, "info");
+      await trainer.train();
+      expect(info).toHaveBeenCalledWith(expect.stringContaining(`step 3/3  loss ${shown}`));
+    }
+  });
+
   test("a writer that fails does not stop the run", async () => {
     const good = memoryWriter();
     await toy({ epochs: 2, writers: [{ write: () => Promise.reject(new Error("down")) }, good] }).train();

@@ -1,4 +1,4 @@
-import { type Every, formatDuration, Pace, z } from "@treadle/core";
+import { type Every, formatDuration, type History, Pace, z } from "@treadle/core";
 import { drawsOn, resolveLogLevel } from "@treadle/core/internal";
 import type { SingleBar } from "cli-progress";
 import type { Trainer } from "../trainer/trainer.js";
@@ -10,6 +10,8 @@ export interface LoggerHookOptions {
   every?: Every;
   /** How many steps the printed loss and metrics are the mean of. Default 20. */
   window?: number;
+  /** Print a debiased moving average that keeps this much of itself each step, such as 0.98, in place of that mean. */
+  smoothing?: number;
   /** Draw a progress bar on a terminal, in place of the lines between epochs. Default true. */
   progressBar?: boolean;
 }
@@ -17,8 +19,15 @@ export interface LoggerHookOptions {
 const REDRAW_MS = 100;
 
 /** Prints progress, and hands what the storage has gathered to the writers. */
-export function logger({ every = { steps: 50 }, window = 20, progressBar = true }: LoggerHookOptions = {}): Hook {
+export function logger({
+  every = { steps: 50 },
+  window = 20,
+  smoothing,
+  progressBar = true,
+}: LoggerHookOptions = {}): Hook {
   const pace = new Pace(every);
+  const smooth = (history: History): number =>
+    smoothing === undefined ? history.avg(window) : movingAverage(history, smoothing);
   let bar: SingleBar | undefined;
   let drawnAt = 0;
   let writtenStep = -1;
@@ -26,13 +35,13 @@ export function logger({ every = { steps: 50 }, window = 20, progressBar = true 
   function write(trainer: Trainer<unknown>): void {
     if (writtenStep === trainer.step) return;
     writtenStep = trainer.step;
-    if (!bar) trainer.logger.info(`${position(trainer)}  ${status(trainer, window)}`);
+    if (!bar) trainer.logger.info(`${position(trainer)}  ${status(trainer, smooth)}`);
     trainer.atBoundary(() => trainer.flushWriters({ sample: true }));
   }
 
   function draw(trainer: Trainer<unknown>): void {
     drawnAt = performance.now();
-    bar?.update(trainer.step, { position: position(trainer), status: status(trainer, window) });
+    bar?.update(trainer.step, { position: position(trainer), status: status(trainer, smooth) });
   }
 
   function closeBar(): void {
@@ -75,20 +84,25 @@ export function logger({ every = { steps: 50 }, window = 20, progressBar = true 
   };
 }
 
-function trainHistories({ storage }: Trainer<unknown>): [string, ReturnType<typeof storage.history>][] {
+function trainHistories({ storage }: Trainer<unknown>): [string, History][] {
   return [...storage.histories()]
     .filter(([name]) => name.startsWith("train/"))
     .map(([name, history]) => [name.slice(6), history]);
+}
+
+function movingAverage(history: History, keep: number): number {
+  const values = history.values().filter(({ value }) => Number.isFinite(value));
+  return values.reduce((average, { value }) => keep * average + (1 - keep) * value, 0) / (1 - keep ** values.length);
 }
 
 function position({ epoch, epochs, step, totalSteps }: Trainer<unknown>): string {
   return `epoch ${epoch + 1}${epochs ? `/${epochs}` : ""}  step ${step}${totalSteps ? `/${totalSteps}` : ""}`;
 }
 
-function status(trainer: Trainer<unknown>, window: number): string {
+function status(trainer: Trainer<unknown>, smooth: (history: History) => number): string {
   const { "time/rate": rate, "time/eta": eta } = trainer.storage.latest();
   const [loss, ...metrics] = trainHistories(trainer).map(
-    ([name, history]) => `${name} ${formatNumber(history.avg(window))}`,
+    ([name, history]) => `${name} ${formatNumber(smooth(history))}`,
   );
   const speed =
     rate === undefined ? undefined : rate >= 1 ? `${rate.toFixed(1)} steps/s` : `${(1 / rate).toFixed(1)} s/step`;
@@ -114,6 +128,7 @@ HOOKS.register(
   z.object({
     every: Pace.schema.default({ steps: 50 }),
     window: z.int().positive().default(20),
+    smoothing: z.number().min(0).lt(1).optional(),
     progressBar: z.boolean().default(true),
   }),
   logger,

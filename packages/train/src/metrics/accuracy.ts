@@ -3,6 +3,7 @@ import type { Outputs } from "../trainer/loss-result.js";
 import { METRICS, type Metric } from "./metric.js";
 import { forEachPrediction, type PredictionOptions, predictionOptions } from "./predictions.js";
 
+/** Options of {@link Accuracy}. */
 export interface AccuracyOptions extends PredictionOptions {
   /** A row is right when its label is among the `k` best scores; ties go to the lower label. Default 1. */
   k?: number;

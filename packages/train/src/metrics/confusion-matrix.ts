@@ -3,6 +3,7 @@ import type { Outputs } from "../trainer/loss-result.js";
 import { METRICS, type Metric } from "./metric.js";
 import { argMax, forEachPrediction, type PredictionOptions, predictionOptions } from "./predictions.js";
 
+/** Options of {@link ConfusionMatrix}. */
 export interface ConfusionMatrixOptions extends PredictionOptions {
   /** At most 4096. */
   classes: number;

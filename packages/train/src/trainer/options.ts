@@ -41,6 +41,7 @@ export interface BatchSource {
   close?(): unknown;
 }
 
+/** A trainer's datasets, and how they are cut into batches. */
 export interface DataOptions {
   train?: DataSource | BatchSource;
   val?: DataSource | BatchSource;
