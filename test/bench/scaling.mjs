@@ -5,12 +5,13 @@ import { fileURLToPath } from "node:url";
 
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
-const [WARMUP_STEPS, STEPS] = [10, 40];
+// The warm-up is long because V8 goes on compiling, on other threads, for the first few dozen steps.
+const [WARMUP_STEPS, STEPS] = [40, 40];
 
 async function stepMs(batchSize) {
   const { tf, Trainer, useEngine } = await import("treadle");
   const { resnet } = await import("./workloads.mjs");
-  await useEngine("native");
+  await useEngine("native", { threads: 1, parallelOps: 1 });
   const { model, sample, loss } = resnet(tf);
   const samples = Array.from({ length: batchSize }, sample);
   const times = [];
@@ -41,6 +42,10 @@ function allReduceMs(group, length) {
 }
 
 async function measureAsRank(what) {
+  if (what === "apart") {
+    process.env.TREADLE_DISTRIBUTED = "off";
+    return measureAsRank("32");
+  }
   const group = (await import("treadle")).processGroup();
   const result = what === "reduce" ? [1, 1e6].map((length) => allReduceMs(group, length)) : await stepMs(Number(what));
   if (group.rank === 0) console.log(`RESULT ${JSON.stringify(result)}`);
@@ -59,7 +64,7 @@ function compare() {
   };
   const python = process.env.TREADLE_TEST_PYTHON;
   const peers = { Treadle: () => [treadle(1, 64), treadle(2, 64), treadle(2, 128)] };
-  if (python) peers["PyTorch DDP, Gloo"] = () => run(python, here("scaling_peer.py"), WARMUP_STEPS, STEPS);
+  if (python) peers["PyTorch DDP, Gloo"] = () => run(python, "-B", here("scaling_peer.py"), WARMUP_STEPS, STEPS);
   const line = (name, ...cells) => console.log(name.padEnd(20) + cells.map((cell) => cell.padStart(16)).join(""));
   line("resnet, ms a step", "1 rank x 64", "2 ranks x 32", "speed-up", "2 ranks x 64", "speed-up");
   for (const [name, measure] of Object.entries(peers)) {
@@ -74,6 +79,9 @@ function compare() {
     );
   }
   if (!python) console.log("Set TREADLE_TEST_PYTHON to a Python with PyTorch to see the peer.");
+  // What the machine allows: cores that share a cache or a physical core slow each other with no message passed.
+  const apart = run(process.execPath, here("../../dist/cli.js"), "launch", "--procs", 2, here("scaling.mjs"), "apart");
+  console.log(`2 unconnected Treadle processes x 32, at the same time: ${apart.toFixed(1)} ms`);
   const [small, large] = treadle(2, "reduce");
   console.log(`all-reduce over 2 local ranks: 1 float ${small.toFixed(4)} ms, 1,000,000 floats ${large.toFixed(2)} ms`);
 }
