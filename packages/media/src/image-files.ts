@@ -74,7 +74,7 @@ export async function readImageSize(source: string | Uint8Array): Promise<{ widt
   }
 }
 
-function unreadable(source: string | Uint8Array, cause: unknown): Error {
+export function unreadable(source: string | Uint8Array, cause: unknown): Error {
   const name = typeof source === "string" ? source : `of ${source?.length} bytes`;
   const reason = (cause as Error).message.split("\n")[0];
   return new Error(`Cannot read the image ${name}: ${reason}. PNG, JPEG, WebP, TIFF, GIF and AVIF are read.`, {

@@ -10,6 +10,7 @@ export {
   PALETTE,
   stretchImage,
 } from "./color-maps.js";
+export { type RunScores, type RunsPlotOptions, runsPlot, writeRunsCsv } from "./compare-runs.js";
 export { drawBox, drawCircle, drawLine, type Stroke } from "./draw.js";
 export {
   type AffineOptions,
@@ -43,7 +44,11 @@ export {
   writeImage,
 } from "./image-files.js";
 export { type GridOptions, imageGrid } from "./image-grid.js";
+export type { Plot, PlotAxis, Series } from "./plot.js";
 export { type ResizeOptions, resizeImage } from "./resize.js";
 export { safeFileName } from "./safe-file-name.js";
 export { drawText, renderText, type TextStyle } from "./text.js";
 export { type WarpOptions, warpImage } from "./warp.js";
+export { type WriteCsvOptions, writeCsv } from "./write-csv.js";
+export { type WritePlotOptions, writePlot } from "./write-plot.js";
+export { type Frames, type VideoOptions, writeVideo } from "./write-video.js";
