@@ -1,5 +1,6 @@
 // ABINet learns to read words in three phases: vision alone, language alone, and both together.
-// `--data DIR` takes your own images, with a TSV or CSV of labels. `--scale 2` trains twice as long.
+// `--data DIR` takes your own images, with a TSV or CSV of labels. `--digits digits.png` makes such a folder from
+// OpenCV's handwritten digits. `--scale 2` trains twice as long.
 import { createHash } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -7,6 +8,7 @@ import { parseArgs } from "node:util";
 import { ConfigError, type DataSource, type TrainerOptions } from "treadle";
 import { iterationHooks, type TextBatch, type TextModelOptions, TextTrainer } from "treadle/text";
 import { folderTask } from "./folder-task.js";
+import { writeHandwriting } from "./handwriting.js";
 import { renderedTask } from "./rendered-task.js";
 import type { Task } from "./task.js";
 
@@ -17,6 +19,7 @@ const { values: args } = parseArgs({
     charset: { type: "string" },
     "case-sensitive": { type: "boolean", default: false },
     words: { type: "string" },
+    digits: { type: "string" },
     scale: { type: "string", default: "1" },
   },
 });
@@ -75,8 +78,10 @@ async function train(task: Task, model: TextModelOptions): Promise<string> {
 async function main(): Promise<void> {
   if (!(scale > 0 && scale < Infinity))
     throw new ConfigError(`--scale: expected a number above 0; got "${args.scale}".`);
-  const task = args.data
-    ? await folderTask({ root: args.data, charset: args.charset, caseSensitive: args["case-sensitive"] })
+  const root = args.data ?? (args.digits && join(runDir, "handwriting"));
+  if (root && args.digits && !args.data) await writeHandwriting(args.digits, root, scale);
+  const task = root
+    ? await folderTask({ root, charset: args.charset, caseSensitive: args["case-sensitive"] })
     : await renderedTask({ file: args.words, samples: Math.ceil(2000 * Math.min(1, scale)) });
   console.log("Data:", task.source);
   // Each image is seen a few times at most, or is augmented, so dropout would only slow the run down.
