@@ -10,7 +10,8 @@ const CELL = 20;
  * Strings of 3 to 8 digits take theirs from the first 80 columns for training, and from the last 20 for the test.
  */
 export async function writeHandwriting(sheetFile: string, folder: string, scale: number): Promise<void> {
-  if (!existsSync(sheetFile)) throw new ConfigError(`--digits: ${sheetFile} does not exist. It is in Debian's opencv-doc.`);
+  if (!existsSync(sheetFile))
+    throw new ConfigError(`--digits: ${sheetFile} does not exist. It is in Debian's opencv-doc.`);
   const sheet = await readImage(sheetFile, { channels: 1 });
   if (sheet.shape[0] !== 50 * CELL || sheet.shape[1] !== 100 * CELL) {
     throw new ConfigError(`--digits: expected 2000 by 1000 pixels; got ${sheet.shape[1]} by ${sheet.shape[0]}.`);

@@ -129,13 +129,16 @@ def flat(tensor):
 
 def model_case():
     model = ABINet()
+    images = (torch.arange(3 * 16 * 64 * 3) ** 2 % 1009 / 250 - 2).reshape(3, 16, 64, 3).permute(0, 3, 1, 2)
     with torch.no_grad():
         for name, parameter in model.named_parameters():
             parameter.add_(0.1 * torch.randn_like(parameter)).mul_(8 if "query" in name else 1)
             parameter.copy_(parameter.round(decimals=3))
+        # Centred logits make every class win somewhere, so that the predicted lengths differ.
+        for name, head in [("vision", model.vision.classifier), ("alignment", model.alignment["classifier"])]:
+            head.bias.sub_(model(images)[0][name][0].mean((0, 1)).round(decimals=3))
     state = {name: {"shape": list(value.shape), "values": flat(value)}
              for name, value in model.state_dict().items() if "num_batches" not in name}
-    images = (torch.arange(3 * 16 * 64 * 3) ** 2 % 1009 / 250 - 2).reshape(3, 16, 64, 3).permute(0, 3, 1, 2)
     labels, lengths = torch.tensor([[1, 2, 3, 1, 0], [3, 0, 0, 0, 0], [2, 2, 0, 0, 0]]), [5, 2, 3]
     branches, weights = model(images)
     losses = {}

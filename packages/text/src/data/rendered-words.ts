@@ -1,9 +1,17 @@
 import { parseOptions, z } from "treadle/core";
-import { createRng, type Dataset, randomInteger, withTransforms } from "treadle/data";
+import { createRng, type Dataset, randomInteger } from "treadle/data";
 import { openFormat } from "../charset/text-format.js";
 import { drawWord } from "./draw-word.js";
 import { buildAtlas, type Font, type Glyph, type GlyphAtlas, installedFonts } from "./glyph-atlas.js";
-import { dataOptions, fraction, normalizeImage, type TextDataOptions, textSample, type WordSample } from "./samples.js";
+import {
+  dataOptions,
+  finishDataset,
+  fraction,
+  normalizeImage,
+  type TextDataOptions,
+  textSample,
+  type WordSample,
+} from "./samples.js";
 import { readWords, wordList } from "./word-list.js";
 
 /** Options of {@link renderedWords}. */
@@ -74,7 +82,7 @@ export async function renderedWords(given: RenderedWordsOptions): Promise<Datase
       return { image: normalizeImage(drawWord(glyphs, style, rng)), ...textSample(word.join(""), format, oneHot) };
     },
   };
-  return withTransforms(dataset, options.transforms) as unknown as Dataset<WordSample>;
+  return finishDataset(dataset, format, options.transforms);
 }
 
 /** A letter whose capital is two, as that of ß is, stays as it is. */

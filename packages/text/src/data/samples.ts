@@ -1,6 +1,6 @@
 import { isMainThread } from "node:worker_threads";
 import { z } from "treadle/core";
-import type { HostArray, TransformSource } from "treadle/data";
+import { type Dataset, type HostArray, type TransformSource, withTransforms } from "treadle/data";
 import { type Image, resizeImage, toChannels } from "treadle/media";
 import { formatOptions, type OpenFormat, type TextFormat } from "../charset/text-format.js";
 
@@ -48,6 +48,16 @@ export function textSample(text: string, { mapper }: OpenFormat, oneHot: boolean
   const data = new Float32Array(labels.length * mapper.numClasses);
   for (const [position, label] of labels.entries()) data[position * mapper.numClasses + label] = 1;
   return { text, targetLength, target: { data, shape: [labels.length, mapper.numClasses] } };
+}
+
+/** Adds the transforms, and the charset, which a `TextTrainer` compares with its model's. */
+export function finishDataset<S extends object>(
+  dataset: Dataset<S>,
+  { mapper }: OpenFormat,
+  transforms: readonly TransformSource[],
+): Dataset<S> {
+  const charset = { characters: mapper.characters };
+  return Object.assign(withTransforms(dataset, transforms) as unknown as Dataset<S>, { charset });
 }
 
 /** An image as RGB, stretched to `[height, width]`. */

@@ -1,7 +1,7 @@
 import { ConfigError, parseOptions, z } from "treadle/core";
-import { createRng, type Dataset, type HostArray, type Rng, readTable, withTransforms } from "treadle/data";
+import { createRng, type Dataset, type HostArray, type Rng, readTable } from "treadle/data";
 import { canonicalText, type OpenFormat, openFormat, textProblem } from "../charset/text-format.js";
-import { dataOptions, fraction, type TextDataOptions, type TextSample, textSample } from "./samples.js";
+import { dataOptions, finishDataset, fraction, type TextDataOptions, type TextSample, textSample } from "./samples.js";
 import { mutateSpelling } from "./spelling-mutation.js";
 import { readWords, soundRows, wordList } from "./word-list.js";
 
@@ -62,7 +62,7 @@ export function textPairs(given: TextPairsOptions): Dataset<TextPair> {
       return { input, inputLength, ...textSample(truth, format, options.oneHot) };
     },
   };
-  return withTransforms(dataset, options.transforms) as unknown as Dataset<TextPair>;
+  return finishDataset(dataset, format, options.transforms);
 }
 
 function readPairs(file: string, format: OpenFormat, strict: boolean): string[][] {

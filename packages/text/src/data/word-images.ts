@@ -1,5 +1,5 @@
 import { ConfigError, parseOptions, z } from "treadle/core";
-import { createRng, type Dataset, randomInteger, withTransforms } from "treadle/data";
+import { createRng, type Dataset, randomInteger } from "treadle/data";
 import { type Image, readImage, readImageSize } from "treadle/media";
 import { canonicalText, openFormat, textProblem } from "../charset/text-format.js";
 import { augmentWord, coverColumns } from "./augment.js";
@@ -7,6 +7,7 @@ import type { LabelledWord } from "./label-file.js";
 import { type LabelOptions, labelOptions, readSplit } from "./read-labels.js";
 import {
   dataOptions,
+  finishDataset,
   fitImage,
   fraction,
   normalizeImage,
@@ -112,7 +113,7 @@ export async function wordImages(given: WordImagesOptions): Promise<Dataset<Word
       );
     },
   };
-  return withTransforms(dataset, options.transforms) as unknown as Dataset<WordSample>;
+  return finishDataset(dataset, format, options.transforms);
 }
 
 /** Sets `problem` on the rows whose image is no image, or too small. */

@@ -33,7 +33,7 @@ export function iterationHooks(options: IterationOptions = {}): HookConfig[] {
   );
   return [
     { type: "Evaluator", every: { steps: evalIters } },
-    { type: "Logger", every: { steps: showIters }, window: 50 },
+    { type: "Logger", every: { steps: showIters }, smoothing: 0.98 },
     { type: "ModelStats", every: { steps: statsIters } },
     { type: "Checkpoint", every: { steps: saveIters }, keep, best: { metric: "cwr", mode: "max" } },
   ];

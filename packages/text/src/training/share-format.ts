@@ -22,12 +22,16 @@ export function lastBranch({ type, useAlignment }: ModelDescription): BranchName
   return type === "ABINetVision" ? "vision" : "language";
 }
 
-function withDefaults(config: Config, defaults: Config, model: ModelDescription, path: string): Config {
-  const own = config.charset as Charset | undefined;
-  // Labels of another charset would be wrong without being out of range, and nothing later could tell.
+/** Labels of another charset would be wrong without being out of range, and nothing later could tell. */
+function checkCharset(part: unknown, model: ModelDescription, path: string): void {
+  const own = (part as { charset?: Charset } | undefined)?.charset;
   if (own !== undefined && new CharsetMapper({ charset: own }).characters !== model.charset.characters) {
-    throw new ConfigError(`${path}.charset: it differs from the model's. Give it to the model alone.`);
+    throw new ConfigError(`${path}.charset: it differs from the model's. Give both the same.`);
   }
+}
+
+function withDefaults(config: Config, defaults: Config, model: ModelDescription, path: string): Config {
+  checkCharset(config, model, path);
   const missing = Object.entries(defaults).filter(([key]) => config[key] === undefined);
   return { ...config, ...Object.fromEntries(missing) };
 }
@@ -35,7 +39,10 @@ function withDefaults(config: Config, defaults: Config, model: ModelDescription,
 /** Gives the model's format to a dataset of this package, also inside a `Subset` or the like. */
 export function dataFor<Source>(source: Source, model: ModelDescription, path: string): Source {
   const config = asConfig(source);
-  if (!config) return source;
+  if (!config) {
+    checkCharset(source, model, path);
+    return source;
+  }
   if (!TEXT_DATASETS.includes(config.type)) {
     return config.dataset ? ({ ...config, dataset: dataFor(config.dataset, model, path) } as Source) : source;
   }

@@ -91,8 +91,9 @@ export class TextTrainer extends Trainer<TextBatch> {
     const outputs: Outputs = Object.fromEntries(results.map(({ name, logits }) => [`${name}Logits`, logits]));
     const { attention } = results[results.length - 1];
     if (attention) outputs.attention = attention;
-    if (!attention || !training || this.step >= this.#guideSteps) return { loss, weight, metrics: parts, outputs };
-    const guideLoss = tf.mul(attentionGuideLoss(attention, batch.targetLength), 1 - this.step / this.#guideSteps);
+    if (!attention || !training || this.#guideSteps === 0) return { loss, weight, metrics: parts, outputs };
+    const strength = 1 - this.step / this.#guideSteps;
+    const guideLoss = strength > 0 ? tf.mul(attentionGuideLoss(attention, batch.targetLength), strength) : 0;
     return { loss: tf.add(loss, guideLoss), weight, metrics: { ...parts, guideLoss }, outputs };
   }
 
