@@ -44,7 +44,8 @@ export function createImage({
   const data = new Float32Array(width * height * channels);
   if (fill !== 0) {
     const color = colorValues(fill, channels);
-    for (let at = 0; at < data.length; at++) data[at] = color[at % channels];
+    data.set(color);
+    for (let done = channels; done < data.length; done *= 2) data.copyWithin(done, 0, done);
   }
   return { data, shape: [height, width, channels] };
 }

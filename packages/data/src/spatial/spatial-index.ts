@@ -128,11 +128,21 @@ export class SpatialIndex {
     }
     const points = this.#points;
     const columns = query.length;
+    const x = query[0];
+    const y = query[columns === 3 ? 1 : 0];
+    const z = query[columns === 3 ? 2 : 0];
     for (let row = this.#nodes[3 * node], end = this.#nodes[3 * node + 1]; row < end; row++) {
       const worst = squares[last];
       let sum = 0;
       let column = 0;
       let at = row * columns;
+      if (columns === 3) {
+        const a = points[at] - x;
+        const b = points[at + 1] - y;
+        const c = points[at + 2] - z;
+        sum = a * a + b * b + c * c;
+        column = 3;
+      }
       for (; column + 4 <= columns && sum < worst; column += 4, at += 4) {
         const a = points[at] - query[column];
         const b = points[at + 1] - query[column + 1];

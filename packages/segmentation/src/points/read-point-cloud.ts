@@ -1,0 +1,129 @@
+import { readdirSync, statSync } from "node:fs";
+import { basename, extname, join } from "node:path";
+import { ConfigError } from "treadle/core";
+import { readNpy } from "treadle/data";
+import { parsePly, plyColors, plyRows } from "../meshes/parse-ply.js";
+import { checkFile } from "../meshes/text-formats.js";
+import { boundsOf } from "../meshes/vectors.js";
+import { column, type PointCloud, triples } from "./point-cloud.js";
+
+/** Options of {@link readPointCloud}. */
+export interface ReadCloudOptions {
+  /** The PLY property, or the `.npy` file without its extension, that holds the classes. By default a usual name. */
+  label?: string;
+  /** What the columns of a single `.npy` table are, in order. Without it the table must have x, y and z alone. */
+  columns?: readonly ("coord" | "normal" | "color" | "segment" | "skip")[];
+}
+
+type Fields = Partial<Record<"coord" | "normal" | "color" | "segment", ArrayLike<number>>>;
+
+const LABELS = [
+  "segment",
+  "label",
+  "class",
+  "classification",
+  "semantic",
+  "scalar_label",
+  "scalar_classification",
+  "segment20",
+];
+/** Beyond this, float32 keeps less than a hundredth of a unit. */
+const FAR = 1e5;
+
+/**
+ * Reads a PLY file, a `.npy` table, or a folder with `coord.npy` and any of `normal.npy`, `color.npy` and `segment.npy`.
+ * Colours come from 0 to 255. A cloud in map coordinates is moved near the origin, and `shift` says by how much.
+ */
+export async function readPointCloud(path: string, options: ReadCloudOptions = {}): Promise<PointCloud> {
+  const isFolder = statSync(path, { throwIfNoEntry: false })?.isDirectory();
+  const read = isFolder ? fromFolder : { ".ply": fromPly, ".npy": fromTable }[extname(path).toLowerCase()];
+  if (!isFolder) await checkFile(path);
+  if (!read) throw new ConfigError(`${path}: expected a point cloud as .ply, .npy, or a folder with coord.npy.`);
+  const { coord, normal, color, segment } = await read(path, options);
+  if (!coord?.length) throw new ConfigError(`${path}: there are no points with x, y and z.`);
+  for (const [field, values] of Object.entries({ coord, normal, color, segment })) {
+    const [width, valid] = field === "segment" ? [1, Number.isInteger] : [3, Number.isFinite];
+    if (values && values.length / width !== coord.length / 3) {
+      throw new ConfigError(
+        `${path}: ${field} has ${values.length / width} rows, but there are ${coord.length / 3} points.`,
+      );
+    }
+    for (let at = 0; at < (values?.length ?? 0); at++) {
+      if (valid(values?.[at])) continue;
+      const kind = width === 1 ? "a whole" : "a finite";
+      throw new ConfigError(
+        `${path}: expected ${kind} number for ${field} of point ${Math.floor(at / width)}; got ${values?.[at]}.`,
+      );
+    }
+  }
+  const shift = boundsOf(coord).centre.map((value) => (Math.abs(value) > FAR ? -Math.round(value) : 0));
+  return {
+    name: isFolder ? basename(path) : basename(path, extname(path)),
+    coord: triples(Float32Array.from(coord, (value, at) => value + shift[at % 3])),
+    ...(normal && { normal: triples(Float32Array.from(normal)) }),
+    ...(color && { color: triples(Float32Array.from(color)) }),
+    ...(segment && { segment: column(Int32Array.from(segment)) }),
+    ...(shift.some(Boolean) && { shift }),
+  };
+}
+
+async function fromPly(path: string, { label }: ReadCloudOptions): Promise<Fields> {
+  const vertex = (await parsePly(path)).elements.get("vertex");
+  const segment = plyRows(vertex, ...(label ? [label.toLowerCase()] : LABELS))?.values;
+  if (label && !segment) {
+    throw new ConfigError(
+      `${path}: there is no property "${label}", only ${[...(vertex?.columns.keys() ?? [])].join(", ")}.`,
+    );
+  }
+  return {
+    coord: plyRows(vertex, "x y z")?.values,
+    normal: plyRows(vertex, "nx ny nz", "normal_x normal_y normal_z")?.values,
+    color: plyColors(vertex)?.map((value) => 255 * value),
+    segment,
+  };
+}
+
+function fromFolder(folder: string, { label }: ReadCloudOptions): Fields {
+  const names = readdirSync(folder);
+  const read = (width: number, ...stems: string[]): ArrayLike<number> | undefined => {
+    const [name] = stems.flatMap((stem) => names.filter((each) => each.toLowerCase() === `${stem.toLowerCase()}.npy`));
+    if (!name) return undefined;
+    const { data, shape } = readNpy(join(folder, name));
+    if (shape.length > 2 || (shape[1] ?? 1) !== width) {
+      throw new ConfigError(
+        `${join(folder, name)}: expected the shape [points${width > 1 ? ", 3" : ""}]; got [${shape}].`,
+      );
+    }
+    return data;
+  };
+  const [coord, segment] = [read(3, "coord"), read(1, ...(label ? [label] : LABELS))];
+  if (!coord || (label && !segment)) throw new ConfigError(`${folder}: there is no ${coord ? label : "coord"}.npy.`);
+  return { coord, normal: read(3, "normal"), color: toBytes(read(3, "color")), segment };
+}
+
+function fromTable(path: string, { columns = ["coord"] }: ReadCloudOptions): Fields {
+  const { data, shape } = readNpy(path);
+  const widths = columns.map((field): number => (field === "segment" || field === "skip" ? 1 : 3));
+  const total = widths.reduce((sum, width) => sum + width, 0);
+  if (shape.length !== 2 || shape[1] !== total) {
+    throw new ConfigError(
+      `${path}: expected the shape [points, ${total}] for ${columns.join(", ")}; got [${shape}]. ` +
+        `Say what the columns are, such as columns: ["coord", "color", "segment"].`,
+    );
+  }
+  const fields: Fields = {};
+  let first = 0;
+  for (const [at, field] of columns.entries()) {
+    const width = widths[at];
+    const valueAt = (_: unknown, out: number): number => data[Math.floor(out / width) * total + first + (out % width)];
+    if (field !== "skip") fields[field] = Float64Array.from({ length: shape[0] * width }, valueAt);
+    first += width;
+  }
+  return { ...fields, color: toBytes(fields.color) };
+}
+
+/** Fractional colours that never pass 1 are on the scale of 0 to 1. */
+function toBytes(color: ArrayLike<number> | undefined): ArrayLike<number> | undefined {
+  const fractional = color instanceof Float32Array || color instanceof Float64Array;
+  return fractional && color.every((value) => value >= 0 && value <= 1) ? color.map((value) => 255 * value) : color;
+}
