@@ -16,6 +16,7 @@ export {
   randomUniform,
   randomUniformInt,
   registerGradient,
+  softmax,
   truncatedNormal,
   zeros,
 } from "./patches/replaced-ops.js";

@@ -14,7 +14,33 @@ describeEngines("gradients", (engine) => {
     checkGradients(f, shapes),
   );
 
+  test("einsum takes PyTorch's equations, and names what is wrong with one", () => {
+    const [a, b] = [tf.range(0, 4).reshape([2, 2]), tf.range(0, 12).reshape([3, 2, 2])];
+    expectClose(tf.einsum("ii", a), 3);
+    expectClose(tf.einsum("ba", a), [0, 2, 1, 3]);
+    expectClose(tf.einsum("...ii->...i", b), [0, 3, 4, 7, 8, 11]);
+    expectClose(tf.einsum("...ij,jk,...kl->...il", b, a, a.expandDims()), [...b.matMul(a).matMul(a).dataSync()]);
+    expect(tf.einsum("i,i", ...[4097, 4097].map((n) => tf.tensor([n], [1], "int32"))).arraySync()).toBe(4097 ** 2);
+    expect(() => tf.einsum("ij,jk", a, b)).toThrow('einsum("ij,jk"): "jk" does not fit a tensor of shape [3,2,2].');
+    expect(() => tf.einsum("ij,jkl", a, b)).toThrow("Expected dimension 2 at axis 0");
+  });
+
   describe("the tape", () => {
+    test("refuses a second order through a custom gradient that computes on the host", () => {
+      const slope = (x) => tf.tensor(x.dataSync().map((value) => 2 * value));
+      const squares = [true, false].map((early) =>
+        tf.customGrad((x, save) => {
+          save([x]);
+          const known = early && tf.keep(slope(x));
+          return { value: x.square(), gradFunc: (dy, [saved]) => dy.mul(known || slope(saved)) };
+        }),
+      );
+      for (const square of squares) {
+        expectClose(tf.grad(square)([3]), [6]);
+        expect(() => tf.grad(tf.grad((x) => square(x).add(x.exp())))([3])).toThrow(/reads its tensors to the host/);
+      }
+    });
+
     test("computes no gradient that nobody asked for", async () => {
       const model = tf.sequential({ layers: [tf.layers.conv2d({ inputShape: [4, 4, 1], filters: 2, kernelSize: 2 })] });
       const weights = model.trainableWeights.map((weight) => weight.read());

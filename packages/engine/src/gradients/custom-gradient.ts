@@ -3,7 +3,7 @@ import { core, engine, type Inputs } from "../patches/core.js";
 import { scoped } from "../patches/scopes.js";
 import { share, type Traced } from "../patches/tensors.js";
 import type { Rule } from "./rule.js";
-import { activeTape, pushNode, watchedKeys } from "./tape.js";
+import { activeTape, pushNode, tracing, watchedKeys } from "./tape.js";
 
 type GradFunc = (dy: Tensor, saved: Tensor[]) => Tensor | Tensor[];
 type Forward = (...args: (Tensor | GradSaveFunc)[]) => { value: Tensor; gradFunc: GradFunc };
@@ -12,20 +12,45 @@ function demand(condition: boolean, what: string): void {
   if (!condition) throw new Error(`The function f passed in customGrad(f) must return an object where ${what}.`);
 }
 
-function ruleOf(gradFunc: GradFunc, saved: Tensor[], inputCount: number): Rule {
+const OPAQUE: Rule = {
+  complex: true,
+  backward() {
+    throw new Error(
+      "Cannot compute a higher-order gradient through a customGrad that reads its tensors to the host (dataSync, " +
+        "arraySync), since what it computes there is not recorded. Use tensor ops, or read stopGradient(x) if " +
+        "`gradFunc` may treat those values as constants.",
+    );
+  },
+};
+
+/** `gradient`, made to throw if it is differentiated with respect to anything that `sources` depend on. */
+function opaque(gradient: Tensor, sources: Tensor[]): Tensor {
+  const tape = activeTape();
+  const named = sources as unknown as Inputs;
+  const keys = tape && watchedKeys(tape, named);
+  if (!tape || !keys) return gradient;
+  const output = engine.track(share(gradient));
+  pushNode(tape, "customGrad", OPAQUE, named, keys, [output]);
+  return output;
+}
+
+/** `onHost` says that the forward function read a recorded tensor's values. */
+function ruleOf(gradFunc: GradFunc, saved: Tensor[], inputs: Tensor[], onHost: boolean): Rule {
   return {
     complex: true,
     backward(dy) {
+      const { hostReads } = tracing;
       const grads = [gradFunc(dy, saved)].flat();
       demand(
-        grads.length === inputCount,
+        grads.length === inputs.length,
         "`obj.gradFunc` is a function that returns the same number of tensors as inputs passed to f(...)",
       );
       demand(
         grads.every((gradient) => gradient instanceof core.Tensor),
         "`obj.gradFunc` is a function that returns a list of only tensors",
       );
-      return grads.map((gradient) => () => gradient);
+      const unrecorded = onHost || tracing.hostReads > hostReads;
+      return grads.map((gradient) => () => (unrecorded ? opaque(gradient, [dy, ...inputs]) : gradient));
     },
   };
 }
@@ -47,6 +72,7 @@ function apply(f: Forward, inputs: Tensor[]): Tensor {
   };
   return scoped(name, () => {
     let result: ReturnType<Forward>;
+    const { hostReads } = tracing;
     engine.state.kernelDepth += hidden;
     try {
       result = f(...inputs, save);
@@ -62,7 +88,8 @@ function apply(f: Forward, inputs: Tensor[]): Tensor {
     if (!tape || !keys) return value;
     const fresh = hidden && value.scopeId === engine.state.activeScope?.id;
     const output = fresh ? value : engine.track(share(value));
-    const node = pushNode(tape, name, ruleOf(gradFunc, saved, inputs.length), named, keys, [output]);
+    const rule = ruleOf(gradFunc, saved, inputs, tracing.hostReads > hostReads);
+    const node = pushNode(tape, name, rule, named, keys, [output]);
     for (const [i, source] of sources.entries()) {
       if (source === value && !inputs.includes(value)) saved[i].tapeId = node.firstOutputId;
     }

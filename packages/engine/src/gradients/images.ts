@@ -129,7 +129,7 @@ export const IMAGES: Rules = {
   },
   Transform: {
     // tfjs's own kernel transforms only the first image of a batch.
-    when: ({ image }, _attrs, recorded) => recorded || (image.shape[0] > 1 && image.dtype === "float32"),
+    when: ({ image }, _attrs, recorded) => recorded || image.shape[0] > 1,
     lower: transform,
   },
 };

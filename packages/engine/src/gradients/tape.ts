@@ -30,8 +30,8 @@ export interface Tape {
   flat: boolean;
 }
 
-/** The tape in use, and the next free number for a tensor. */
-export const tracing: { tape: Tape | undefined; nextId: number } = { tape: undefined, nextId: 1 };
+/** The tape in use, the next free number for a tensor, and how often a tensor on a tape has been read to the host. */
+export const tracing = { tape: undefined as Tape | undefined, nextId: 1, hostReads: 0 };
 
 /** The tape, if kernels that run now are recorded. In a backward pass that means that a higher order follows. */
 export function activeTape(): Tape | undefined {

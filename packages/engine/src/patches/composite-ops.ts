@@ -7,7 +7,7 @@ import { asTensor } from "./tensors.js";
 
 type Core = typeof core;
 type Fused = Omit<Parameters<Core["fused"]["conv2d"]>[0], "x" | "filter" | "strides" | "pad">;
-const stock = { ones: core.ones, zeros: core.zeros, logSoftmax: core.logSoftmax, ...core.fused };
+const stock = { ones: core.ones, zeros: core.zeros, softmax: core.softmax, logSoftmax: core.logSoftmax, ...core.fused };
 
 function constant(value: number, onHost: (shape: number[], dtype: DataType) => Tensor): Core["ones"] {
   return ((shape: number[], dtype: DataType = "float32") => {
@@ -22,11 +22,28 @@ export const ones: Core["ones"] = constant(1, stock.ones);
 /** A tensor of zeros, made by the backend. */
 export const zeros: Core["zeros"] = constant(0, stock.zeros);
 
-/** The logarithm of the softmax over the last axis. */
-export const logSoftmax = ((logits: Tensor, axis = -1) =>
-  logits.dtype === "float32" && logits.rank > 0 && (axis === -1 || axis === logits.rank - 1)
+/** Extends an op that works along the last axis to any axis. */
+function alongAnyAxis(name: string, alongLast: (logits: Tensor) => Tensor): Core["softmax"] {
+  return ((input: Tensor, axis = -1) =>
+    scoped(name, () => {
+      const logits = asTensor(input, "logits", name);
+      const last = logits.rank - 1;
+      if (axis === -1 || axis === last) return alongLast(logits);
+      const [given] = core.util.parseAxisParam(axis, logits.shape);
+      const swap = [...logits.shape.keys()].with(given, last).with(last, given);
+      return core.transpose(alongLast(core.transpose(logits, swap)), swap);
+    })) as Core["softmax"];
+}
+
+/** The softmax over an axis, by default the last. */
+export const softmax: Core["softmax"] = alongAnyAxis("softmax", stock.softmax);
+
+/** The logarithm of the softmax over an axis, by default the last. */
+export const logSoftmax: Core["logSoftmax"] = alongAnyAxis("logSoftmax", (logits) =>
+  logits.dtype === "float32" && logits.rank > 0
     ? run("LogSoftmax", { logits }, { axis: logits.rank - 1 })
-    : stock.logSoftmax(logits, axis)) as Core["logSoftmax"];
+    : stock.logSoftmax(logits),
+);
 
 function finish(
   product: Tensor,

@@ -1,35 +1,13 @@
-import type { serialization, Tensor, Tensor4D } from "@tensorflow/tfjs-core";
-import type { LayerVariable, layers } from "@tensorflow/tfjs-layers";
-import { toChannelsFirst, toChannelsLast } from "../gradients/windows.js";
+import type { Tensor } from "@tensorflow/tfjs-core";
+import type { layers } from "@tensorflow/tfjs-layers";
 import { onHost } from "../random/draws.js";
 import { drawOrthogonal } from "../random/orthogonal.js";
 import { nextKeyOf } from "../random/seed.js";
+import { installConvolutionLayers } from "./convolution-layers.js";
 import { core } from "./core.js";
 import { dropoutBy } from "./random-ops.js";
-
-/** What a layer's `call` gets besides its inputs. */
-export interface CallOptions {
-  training?: boolean;
-}
-
-function classNamed(className: string): serialization.SerializableConstructor<serialization.Serializable> {
-  return core.serialization.SerializationMap.getMap().classNameMap[className][0];
-}
-
-/** Replaces the `call` of a stock layer that takes one tensor. Where `call` gives nothing, the stock one runs. */
-export function replaceCall<Layer>(
-  className: string,
-  call: (layer: Layer, x: Tensor, options: CallOptions) => Tensor | undefined,
-): void {
-  const { prototype } = classNamed(className);
-  const stock = prototype.call;
-  prototype.call = function (this: Layer, inputs: Tensor | Tensor[], options: CallOptions = {}): Tensor {
-    const [x, ...more] = Array.isArray(inputs) ? inputs : [inputs];
-    return (
-      (more.length === 0 ? core.tidy(() => call(this, x, options)) : undefined) ?? stock.call(this, inputs, options)
-    );
-  };
-}
+import { installRecurrentLayers } from "./recurrent-layers.js";
+import { classNamed, replaceCall, type Shape } from "./replace-call.js";
 
 interface Dropout {
   rate: number;
@@ -37,42 +15,7 @@ interface Dropout {
   getNoiseShape(x: Tensor): number[] | undefined;
 }
 
-interface Depthwise {
-  depthwiseKernel: LayerVariable;
-  bias: LayerVariable | null;
-  activation: { apply(x: Tensor): Tensor } | null;
-  kernelSize: [number, number];
-  strides: [number, number];
-  dilationRate: [number, number];
-  padding: string;
-  dataFormat: string;
-}
-
-/** The stock layer takes a `dilationRate` and then ignores it. */
-function installDepthwise(): void {
-  replaceCall<Depthwise>("DepthwiseConv2D", (layer, input) => {
-    const first = layer.dataFormat === "channelsFirst";
-    const x = (first ? toChannelsLast(input) : input) as Tensor4D;
-    const [filter, pad] = [
-      layer.depthwiseKernel.read() as Tensor4D,
-      layer.padding === "same" ? "same" : "valid",
-    ] as const;
-    let y: Tensor = core.depthwiseConv2d(x, filter, layer.strides, pad, "NHWC", layer.dilationRate);
-    if (layer.bias) y = core.add(y, layer.bias.read());
-    if (first) y = toChannelsFirst(y);
-    return layer.activation?.apply(y) ?? y;
-  });
-  const { prototype } = classNamed("DepthwiseConv2D");
-  const { computeOutputShape } = prototype;
-  prototype.computeOutputShape = function (this: Depthwise, shape: unknown): unknown {
-    const spans = this.kernelSize.map((size, axis) => (size - 1) * this.dilationRate[axis] + 1);
-    return computeOutputShape.call(Object.create(this, { kernelSize: { value: spans } }), shape);
-  };
-}
-
-/** Repairs the stock layers that need nothing but tfjs-core's ops. */
-export function installLayers(base: typeof layers.Layer): void {
-  installDepthwise();
+function installRandomLayers(base: typeof layers.Layer): void {
   replaceCall<Dropout>("Dropout", (layer, x, { training }) =>
     training && layer.seed != null && layer.rate > 0 && layer.rate < 1
       ? dropoutBy(x, layer.rate, layer.getNoiseShape(x), nextKeyOf(layer, layer.seed))
@@ -91,4 +34,31 @@ export function installLayers(base: typeof layers.Layer): void {
   prototype.addWeight = function (...args) {
     return onHost(() => addWeight.apply(this, args));
   };
+}
+
+/** In a model these fail on the list of one tensor that they get, and `Resizing` leaves the batch out of its shape. */
+function installImageLayers(): void {
+  for (const name of ["Resizing", "CenterCrop"]) replaceCall(name, (layer, x, _, stock) => stock(layer, x));
+  classNamed("Resizing").prototype.computeOutputShape = function (this: Record<string, number>, shape: Shape): Shape {
+    return shape.with(-3, this.height).with(-2, this.width);
+  };
+}
+
+/** A step of a merged sequence counts where it does in every input. The stock mask has an axis too many. */
+function installMergedMasks(): void {
+  Object.getPrototypeOf(classNamed("Add").prototype).computeMask = (_: unknown, masks?: (Tensor | null)[]) => {
+    const given = (masks ?? []).filter((mask) => mask != null);
+    return given.length === 0 ? null : core.tidy(() => given.reduce((a, b) => core.logicalAnd(a, b), given[0]));
+  };
+}
+
+/** Repairs the stock layers that need nothing but tfjs-core's ops. */
+export function installLayers(base: typeof layers.Layer): void {
+  installConvolutionLayers();
+  installRecurrentLayers();
+  installRandomLayers(base);
+  installImageLayers();
+  installMergedMasks();
+  // Its documentation says -1, but its constructor sets 1.
+  Object.defineProperty(classNamed("Softmax").prototype, "DEFAULT_AXIS", { get: () => -1, set: () => undefined });
 }

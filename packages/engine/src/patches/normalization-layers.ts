@@ -2,7 +2,7 @@
 import { batchNormTraining } from "../ops/batch-norm.js";
 import { layerNorm } from "../ops/layer-norm.js";
 import * as tf from "../tf.js";
-import { replaceCall } from "./layers.js";
+import { replaceCall } from "./replace-call.js";
 
 interface Normalization {
   epsilon: number;

@@ -3,10 +3,10 @@ import { gradients } from "../gradients/backward.js";
 import { customGrad } from "../gradients/custom-gradient.js";
 import type { Lowering, Rule } from "../gradients/rule.js";
 import { RULES } from "../gradients/rules.js";
-import { activeTape, record, watchedKeys } from "../gradients/tape.js";
+import { activeTape, record, tracing, watchedKeys } from "../gradients/tape.js";
 import { core, engine, type Inputs } from "./core.js";
 import { scoped } from "./scopes.js";
-import { wrap } from "./tensors.js";
+import { type Traced, wrap } from "./tensors.js";
 
 /** All that is looked up by a kernel's name. */
 interface Entry {
@@ -77,6 +77,11 @@ function runKernel(name: string, inputs: Inputs, attrs?: object): Tensor | Tenso
  */
 export function installRunKernel(): void {
   Object.assign(engine, { runKernel, gradients, customGrad });
+  const { dataSync } = core.Tensor.prototype;
+  core.Tensor.prototype.dataSync = function (this: Traced) {
+    if (this.tapeId >= (activeTape()?.firstId ?? Number.POSITIVE_INFINITY)) tracing.hostReads++;
+    return dataSync.call(this);
+  } as typeof dataSync;
 }
 
 const stockRegisterGradient = core.registerGradient;

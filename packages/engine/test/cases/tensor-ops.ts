@@ -261,9 +261,14 @@ for (const [equation, ...shapes] of [
   ["ij,k->i", [2, 3], [2]],
   ["i,i->", [3], [3]],
   ["ijk->ki", [2, 3, 2]],
+  ["...ij,...jk", [2, 1, 2, 3], [2, 3, 2]],
+  ["bi,oij,bj->bo", [2, 3], [2, 3, 2], [2, 2]],
+  ["iji->ji", [2, 3, 2]],
 ]) {
   add(`einsum ${equation}`, (...xs) => tf.einsum(equation, ...xs), ...shapes);
 }
+add("softmax along the first axis", (x) => tf.softmax(x, 0), [3, 2]);
+add("logSoftmax along a middle axis", (x) => tf.logSoftmax(x, -2), [2, 3, 2]);
 add("bandPart", (x) => tf.linalg.bandPart(x, 1, 0), [2, 3, 3]);
 add("qr", (x) => tf.concat(tf.linalg.qr(x.add(tf.eye(3).mul(3)))), [3, 3]);
 add("gramSchmidt", (x) => tf.linalg.gramSchmidt(x.add(tf.eye(2, 3).mul(3))), [2, 3]);

@@ -12,7 +12,6 @@ const KERNELS = { ...ARITHMETIC_KERNELS, ...MOVEMENT_KERNELS, ...PRODUCT_KERNELS
 export function registerKernels(backendName: string): void {
   for (const { kernelName } of tf.getKernelsForBackend(backendName)) tf.unregisterKernel(kernelName, backendName);
   const plain = new Map(tf.getKernelsForBackend("cpu").map(({ kernelName, kernelFunc }) => [kernelName, kernelFunc]));
-  plain.set("Transform", imageByImage(plain.get("Transform") as tf.KernelFunc));
   for (const kernelName of new Set([...plain.keys(), ...Object.keys(KERNELS)])) {
     const fallback = plain.get(kernelName);
     const kernelFunc = kernelName in KERNELS ? adapt(kernelName, KERNELS[kernelName], fallback) : fallback;
@@ -39,18 +38,4 @@ function adapt(name: string, kernel: Kernel, fallback: tf.KernelFunc | undefined
     if (fallback) return fallback(call);
     throw new Error(`The wasm engine has no ${name} for ${tensors.map(({ dtype }) => dtype).join(", ")}.`);
   };
-}
-
-/** tfjs's JavaScript `Transform` stops after the first image of a batch. */
-function imageByImage(transform: tf.KernelFunc): tf.KernelFunc {
-  return (call) =>
-    tf.tidy(() => {
-      const { image, transforms } = call.inputs as Record<string, tf.Tensor>;
-      if (image.shape[0] <= 1) return tf.engine().makeTensorFromTensorInfo(transform(call) as tf.TensorInfo);
-      const results = tf.split(image, image.shape[0]).map((one, index) => {
-        const inputs = { image: one, transforms: tf.slice(transforms, index % transforms.shape[0], 1) };
-        return tf.engine().makeTensorFromTensorInfo(transform({ ...call, inputs }) as tf.TensorInfo);
-      });
-      return tf.concat(results);
-    });
 }
