@@ -48,7 +48,7 @@ async function train(task: Task, model: TextModelOptions): Promise<string> {
   const repeated = (dataset: DataSource): DataSource => ({ type: "Repeat", dataset, times: 1000 });
 
   await new TextTrainer({
-    ...phase("vision", 1400, 5e-3),
+    ...phase("vision", 1800, 7e-3),
     model: { type: "ABINetVision", ...model },
     data: { train: repeated(task.pretrain), val: task.val, batchSize: 32, valBatchSize: 100 },
     guideAttentionSteps: Math.ceil(500 * scale),
@@ -56,7 +56,7 @@ async function train(task: Task, model: TextModelOptions): Promise<string> {
 
   const words = { type: "TextPairs", words: task.vocabulary, spellingMutation: true } as const;
   await new TextTrainer({
-    ...phase("language", 1200, 6e-3),
+    ...phase("language", 2000, 8e-3),
     model: { type: "ABINetLanguage", ...model },
     data: {
       train: repeated({ ...words, smoothLabel: true }),
@@ -67,7 +67,7 @@ async function train(task: Task, model: TextModelOptions): Promise<string> {
   }).train();
 
   await new TextTrainer({
-    ...phase("joint", 1000, 2.5e-3),
+    ...phase("joint", 1200, 3e-3),
     model: { type: "ABINet", ...model },
     pretrained: { vision: join(folder, "vision"), language: join(folder, "language") },
     data: { train: repeated(task.train), val: task.val, batchSize: 32, valBatchSize: 100 },
@@ -79,7 +79,11 @@ async function main(): Promise<void> {
   if (!(scale > 0 && scale < Infinity))
     throw new ConfigError(`--scale: expected a number above 0; got "${args.scale}".`);
   const root = args.data ?? (args.digits && join(runDir, "handwriting"));
-  if (root && args.digits && !args.data) await writeHandwriting(args.digits, root, scale);
+  if ([args.data, args.digits, args.words].filter(Boolean).length > 1)
+    throw new ConfigError("Give only one of --data, --digits and --words.");
+  if (!root && (args.charset || args["case-sensitive"]))
+    throw new ConfigError("--charset and --case-sensitive go with --data.");
+  if (root && args.digits) await writeHandwriting(args.digits, root, scale);
   const task = root
     ? await folderTask({ root, charset: args.charset, caseSensitive: args["case-sensitive"] })
     : await renderedTask({ file: args.words, samples: Math.ceil(2000 * Math.min(1, scale)) });

@@ -156,6 +156,9 @@ describe("label files", () => {
       const root = folder(files, ["train/a.png", "val/a.png", "test/a.png"]);
       expect(await splits(root)).toEqual([["train/a.png 0"], ["val/a.png 1"], ["test/a.png 2"]]);
     }
+    const onlyTest = folder({ "test.csv": "a.png,1\nb.png,2" });
+    expect(await read(onlyTest, { split: "test" })).toHaveLength(2);
+    await expect(read(onlyTest, { split: "train" })).rejects.toThrow(/no "train" rows/);
     const names = Array.from({ length: 20 }, (_, at) => `${at}.png`);
     const [train, val, tested] = await splits(
       folder({ "labels.tsv": names.map((name) => `${name}\tx`).join("\n") }, names),

@@ -63,9 +63,14 @@ export async function readSplit(
 
   const parts: Record<Split, LabelledWord[]> = { train: [], val: [], test: [] };
   for (const [part, file] of files) {
-    for (const row of await read(file)) parts[splitOf(row) ?? (files.size === 1 ? "train" : part)].push(row);
+    for (const row of await read(file)) parts[splitOf(row) ?? part].push(row);
   }
   if (split === "test" && parts.test.length > 0) return { rows: parts.test, heldOut: false };
+  if (parts.train.length === 0 && (split === "train" || parts.val.length === 0)) {
+    throw new ConfigError(
+      `${root}: it has no "${split}" rows, going by the names of ${[...files.values()].join(" and ")}. Give the path of the label file to use.`,
+    );
+  }
   if (parts.val.length > 0) return { rows: split === "train" ? parts.train : parts.val, heldOut: false };
   // By image and in sorted order, so that neither a repeated row nor the order of rows moves one across.
   const images = shuffle(createRng("held out"), [...new Set(parts.train.map(({ image }) => image))].sort());
@@ -117,7 +122,9 @@ function findLabelFiles(folder: string): Map<Split, string> {
   for (const [part = "train", file] of found.filter(([named]) => named || !hasTrain)) {
     const other = files.get(part);
     if (other)
-      throw new ConfigError(`${folder}: both ${other} and ${file} could hold the labels. Choose with \`labels\`.`);
+      throw new ConfigError(
+        `${folder}: both ${other} and ${file} could hold the labels. Choose with \`labels\`, or give its path.`,
+      );
     files.set(part, file);
   }
   return files;
