@@ -1,6 +1,6 @@
 import type { AdamOptions } from "../ops/optimizer-updates.js";
 import { SequenceCache, SequenceKey } from "./deferral/sequence-cache.js";
-import type { Value } from "./deferral/value.js";
+import { Value } from "./deferral/value.js";
 import type { ValueStore } from "./deferral/value-store.js";
 import { add, mul, reshape } from "./graph/build.js";
 import { type Graph, multiOp, type Op, op, parameter, type Shape, sizeOf } from "./graph/term.js";
@@ -20,15 +20,17 @@ interface Variant {
   decay: "none" | "coupled" | "decoupled";
 }
 
-const SCALARS = ["zero", "rate", "beta1", "beta2", "eps", "gradientScale", "decay"] as const;
+const SCALARS = { shape: [7], dtype: "float32" } as const;
 /** A parameter of this many elements is worth the threads' meeting for it alone. */
 const LARGE = 1_000_000;
 const CACHED_FUNCTIONS = 64;
 
-/** The values of {@link SCALARS}, with which TensorFlow's Adam is PyTorch's. */
-function scalarsOf({ lr, eps, weightDecay, decoupled, step, gradientScale, ...betas }: AdamOptions): number[] {
+/** The numbers with which TensorFlow's Adam is PyTorch's, in the order in which the function unpacks them. */
+function scalarsOf(options: AdamOptions): number[] {
+  const { lr, eps, weightDecay, decoupled, step, gradientScale } = options;
   // The kernel subtracts the betas from 1 in float32, so the bias corrections must start from the same numbers.
-  const [beta1, beta2] = [Math.fround(betas.beta1), Math.fround(betas.beta2)];
+  const beta1 = Math.fround(options.beta1);
+  const beta2 = Math.fround(options.beta2);
   const root = Math.sqrt(1 - beta2 ** step);
   const rate = (lr * root) / (1 - beta1 ** step);
   return [0, rate, beta1, beta2, eps * root, gradientScale, decoupled ? lr * weightDecay : weightDecay];
@@ -36,8 +38,10 @@ function scalarsOf({ lr, eps, weightDecay, decoupled, step, gradientScale, ...be
 
 function adamGraph(slots: readonly AdamValues[], variant: Variant): Graph {
   const float = (shape: Shape): ReturnType<typeof parameter> => parameter({ shape, dtype: "float32" });
-  const parameters = SCALARS.map(() => float([]));
-  const [zero, rate, beta1, beta2, eps, gradientScale, decay] = parameters;
+  const parameters = [parameter(SCALARS)];
+  const [num] = SCALARS.shape;
+  const scalars = multiOp("Unpack", [parameters[0]], Array(num).fill({ shape: [], dtype: "float32" }), { num });
+  const [zero, rate, beta1, beta2, eps, gradientScale, decay] = scalars.outputs;
   const effects = slots.map((slot): Op => {
     const variables = [0, 1, 2].map(() => parameter({ shape: [], dtype: "resource" }));
     const given = float(slot.gradient.shape);
@@ -79,15 +83,22 @@ export class AdamStep {
     };
     const key = this.#key;
     key.clear();
-    key.pushData([variant, this.#runtime.counts]);
-    const inputs = scalarsOf(options).map((value) => this.#store.fromHost(Float32Array.of(value), [], "float32"));
+    key.pushWord(variant.decay);
+    key.pushList([Number(variant.scaled), this.#runtime.counts.threads, this.#runtime.counts.parallelOps]);
+    const scalars = new Value(SCALARS.shape, SCALARS.dtype);
+    const inputs = [scalars];
     for (const { parameter, first, second, gradient } of slots) {
       key.pushList(parameter.shape);
       key.pushList(gradient.shape);
       inputs.push(parameter, first, second, gradient);
     }
     const callable = this.#functions.get(key) ?? this.#functions.add(key, this.#define(slots, variant));
-    this.#runtime.start(callable, this.#store.handles(inputs));
+    scalars.handle = this.#runtime.upload(new Float32Array(scalarsOf(options)), SCALARS);
+    try {
+      this.#runtime.start(callable, this.#store.handles(inputs));
+    } finally {
+      this.#store.free(scalars);
+    }
   }
 
   #define(slots: readonly AdamValues[], variant: Variant): Callable {

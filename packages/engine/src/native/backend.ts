@@ -64,28 +64,21 @@ export class NativeBackend extends tf.KernelBackend implements BackendExtensions
     named: Record<string, TensorInfo>,
     given?: NamedAttrMap,
   ): TensorInfo | TensorInfo[] {
-    const inputNames: string[] = [];
-    const inputs: Pick<TensorInfo, "shape" | "dtype">[] = [];
-    const values: Value[] = [];
-    for (const inputName in named) {
-      const input = named[inputName];
-      if (!input) continue;
-      inputNames.push(inputName);
-      inputs.push(input);
-      values.push(this.#valueOf(input.dataId));
-    }
-    const { attrs, feeds } = kernel.split?.(given as never, named, this.#hostValue) ?? { attrs: given };
-    for (const feedName in feeds) {
-      const feed = feeds[feedName];
-      const value = this.#store.fromHost(feed.values, feed.shape, feed.dtype);
-      value.refCount = 0;
-      inputNames.push(feedName);
-      inputs.push(feed);
-      values.push(value);
-    }
-    const signature = this.#signatures.of({ name, kernel, inputNames, inputs, attrs, precision: this.precision });
+    const split = kernel.split?.(given as never, named, this.#hostValue);
+    const feeds = split?.feeds;
+    const call = { inputs: named, feeds, attrs: split ? split.attrs : given, precision: this.precision };
+    const signature = this.#signatures.of(name, kernel, call);
     if (!signature.outputs) return runOnCpu(this, name, named ?? {}, given);
 
+    const values: Value[] = new Array(signature.inputs.length);
+    let count = 0;
+    for (const key in named) if (named[key]) values[count++] = this.#valueOf(named[key].dataId);
+    for (const key in feeds) {
+      const fed = this.#store.fromHost(feeds[key].values, feeds[key].shape, feeds[key].dtype);
+      // No tensor refers to it, so it goes once its call has run.
+      fed.refCount = 0;
+      values[count++] = fed;
+    }
     if (this.#isDue()) this.flush();
     const outputs = this.recorder.record(signature, values);
     this.#values += outputs.length;
@@ -124,11 +117,11 @@ export class NativeBackend extends tf.KernelBackend implements BackendExtensions
   override write(values: BackendValues, shape: number[], dtype: DataType): DataId {
     this.#values++;
     if (dtype !== "string") this.#writtenBytes += (values as Float32Array).byteLength;
-    return this.#store.fromHost(values, [...shape], dtype);
+    return this.#store.fromHost(values, shape.slice(), dtype);
   }
 
   override move(dataId: DataId, values: BackendValues, shape: number[], dtype: DataType, refCount: number): void {
-    const value = this.#store.fromHost(values, [...shape], dtype);
+    const value = this.#store.fromHost(values, shape.slice(), dtype);
     value.refCount = refCount;
     this.#adopted.set(dataId, value);
     this.#values++;

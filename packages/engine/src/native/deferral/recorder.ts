@@ -1,4 +1,5 @@
-import { optimize, type Target } from "../optimize/optimize.js";
+import { optimize } from "../optimize/optimize.js";
+import { type Target, targetOf } from "../optimize/target.js";
 import { TensorFlowError } from "../runtime/libtensorflow.js";
 import type { Callable, Runtime } from "../runtime/runtime.js";
 import { graphOf, type Plan, plan } from "./plan.js";
@@ -9,7 +10,7 @@ import { type Call, Value } from "./value.js";
 import type { ValueStore } from "./value-store.js";
 
 /** The cache holds functions of this many calls in all. */
-const CACHED_CALLS = 200_000;
+const CACHED_CALLS = 100_000;
 /** What a function costs to keep beyond its calls, counted in calls. */
 const FUNCTION_WEIGHT = 100;
 
@@ -24,6 +25,7 @@ export class Recorder {
   readonly #functions: SequenceCache<Callable>;
   readonly #key = new SequenceKey();
   readonly #notice = new RebuildNotice();
+  #target: Target;
   #calls: Call[] = [];
   #held: Value[] = [];
   #warned = false;
@@ -31,6 +33,7 @@ export class Recorder {
   constructor(runtime: Runtime, store: ValueStore) {
     this.#runtime = runtime;
     this.#store = store;
+    this.#target = targetOf(runtime);
     this.#functions = new SequenceCache(CACHED_CALLS, (callable) => runtime.remove(callable));
   }
 
@@ -42,7 +45,9 @@ export class Recorder {
     return this.#functions.size;
   }
 
+  /** After this, functions are built anew, for the runtime's settings as they now are. */
   forgetFunctions(): void {
+    this.#target = targetOf(this.#runtime);
     this.#functions.shrinkTo(0);
   }
 
@@ -54,8 +59,7 @@ export class Recorder {
       input.held = true;
       this.#held.push(input);
     }
-    const outputs = (signature.outputs as TensorSpec[]).map(({ shape, dtype }) => new Value(shape, dtype));
-    for (const output of outputs) output.pending = true;
+    const outputs = (signature.outputs as TensorSpec[]).map(pendingValue);
     this.#calls.push({ signature, inputs, outputs });
     if (this.opByOp) this.flush();
     return outputs;
@@ -100,7 +104,7 @@ export class Recorder {
   }
 
   #build(made: Plan): Callable {
-    const { graph, threading } = optimize(graphOf(made), targetOf(this.#runtime));
+    const { graph, threading } = optimize(graphOf(made), this.#target);
     this.counts.built++;
     return this.#functions.add(this.#key, this.#runtime.define(graph, threading), made.calls.length + FUNCTION_WEIGHT);
   }
@@ -147,12 +151,10 @@ export class Recorder {
   }
 }
 
-function targetOf({ device, counts, library }: Runtime): Target {
-  if (device === "gpu") return { threads: 1, oneDnn: false };
-  // oneDNN's ops are TensorFlow's private ones, and their inputs have changed between versions.
-  const known =
-    /^2\.(18|19)\./.test(library.version) && !["0", "false"].includes(`${process.env.TF_ENABLE_ONEDNN_OPTS}`);
-  return { threads: counts.threads, oneDnn: known && library.hasKernel("_MklNativeFusedConv2D") };
+function pendingValue({ shape, dtype }: TensorSpec): Value {
+  const value = new Value(shape, dtype);
+  value.pending = true;
+  return value;
 }
 
 const isReferenced = (value: Value): boolean => value.refCount > 0;

@@ -1,8 +1,10 @@
 const words = new Map<string, number>();
+const double = new Float64Array(1);
+const halves = new Int32Array(double.buffer);
 
-/** A cache key written as a sequence of numbers. It is reused, so that a look-up allocates nothing. */
+/** A cache key written as a sequence of 32-bit integers. It is reused, so that a look-up allocates nothing. */
 export class SequenceKey {
-  items = new Float64Array(256);
+  readonly items: number[] = [];
   length = 0;
   hash = 0;
 
@@ -12,14 +14,9 @@ export class SequenceKey {
   }
 
   push(item: number): void {
-    if (this.length === this.items.length) {
-      const grown = new Float64Array(2 * this.length);
-      grown.set(this.items);
-      this.items = grown;
-    }
     this.items[this.length++] = item;
     // Thirty bits fit V8's small integers, which a Map finds fastest.
-    this.hash = (Math.imul(this.hash, 0x01000193) + (this.hash >>> 15) + (item | 0) + 1) & 0x3fffffff;
+    this.hash = (Math.imul(this.hash, 0x01000193) + (this.hash >>> 15) + item + 1) & 0x3fffffff;
   }
 
   pushList(items: readonly number[]): void {
@@ -40,8 +37,14 @@ export class SequenceKey {
   /** Writes any mix of numbers, booleans, words, arrays and records. A tag before each keeps the kinds apart. */
   pushData(data: unknown): void {
     if (typeof data === "number") {
-      this.push(Number.isNaN(data) ? -1 : -2);
-      if (!Number.isNaN(data)) this.push(data);
+      const whole = Object.is(data | 0, data);
+      this.push(whole ? -1 : -2);
+      if (whole) this.push(data | 0);
+      else {
+        double[0] = data;
+        this.push(halves[0]);
+        this.push(halves[1]);
+      }
     } else if (typeof data === "string") {
       this.push(-3);
       this.pushWord(data);
@@ -63,7 +66,7 @@ export class SequenceKey {
 
 interface Entry<T> {
   hash: number;
-  items: Float64Array;
+  items: number[];
   value: T;
   weight: number;
   usedAt: number;

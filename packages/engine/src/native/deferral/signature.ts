@@ -1,4 +1,4 @@
-import type { DataType, TensorInfo } from "@tensorflow/tfjs-core";
+import type { DataType } from "@tensorflow/tfjs-core";
 import type { Precision } from "../../backend-extensions.js";
 import { filled } from "../graph/build.js";
 import { isEmpty, parameter, type Shape, type Term } from "../graph/term.js";
@@ -23,17 +23,27 @@ export interface Signature {
   lower(inputs: readonly Term[]): readonly Term[];
 }
 
+type Specs = Readonly<Record<string, TensorSpec | undefined>>;
+
+/** What a kernel is called with. Its feeds follow its inputs, and an input may be absent. */
 export interface KernelCall {
-  name: string;
-  kernel: Kernel;
-  /** Those that are present. */
-  inputNames: readonly string[];
-  inputs: readonly Pick<TensorInfo, "shape" | "dtype">[];
+  inputs: Specs | undefined;
+  feeds: Specs | undefined;
   attrs: unknown;
   precision: Precision;
 }
 
-const CAPACITY = 100_000;
+const CAPACITY = 50_000;
+
+function pushSpecs(key: SequenceKey, specs: Specs | undefined): void {
+  for (const name in specs) {
+    const spec = specs[name];
+    if (!spec) continue;
+    key.pushWord(name);
+    key.pushWord(spec.dtype);
+    key.pushList(spec.shape);
+  }
+}
 
 /** Finds each call's signature, so that checks and shape arithmetic run once rather than on every step. */
 export class Signatures {
@@ -41,29 +51,24 @@ export class Signatures {
   readonly #key = new SequenceKey();
   #made = 0;
 
-  of(call: KernelCall): Signature {
+  of(name: string, kernel: Kernel, call: KernelCall): Signature {
     const key = this.#key;
     key.clear();
-    key.pushWord(call.name);
-    key.pushWord(call.precision);
-    key.push(call.inputs.length);
-    for (let index = 0; index < call.inputs.length; index++) {
-      key.pushWord(call.inputNames[index]);
-      key.pushWord(call.inputs[index].dtype);
-      key.pushList(call.inputs[index].shape);
-    }
+    key.pushWord(name);
+    pushSpecs(key, call.inputs);
+    pushSpecs(key, call.feeds);
+    key.push(call.precision === "float32" ? -1 : call.precision === "float16" ? -2 : -3);
     key.pushData(call.attrs);
-    return this.#cache.get(key) ?? this.#cache.add(key, this.#make(call));
+    return this.#cache.get(key) ?? this.#cache.add(key, this.#make(name, kernel, call));
   }
 
-  #make({ name, kernel, inputNames, precision, ...call }: KernelCall): Signature {
+  #make(name: string, kernel: Kernel, call: KernelCall): Signature {
+    const { precision } = call;
     // The caller may change its arrays later.
     const attrs = structuredClone(call.attrs ?? {}) as never;
-    const inputs = call.inputs.map(({ shape, dtype }, index) => ({
-      name: inputNames[index],
-      shape: [...shape],
-      dtype,
-    }));
+    const inputs = [call.inputs, call.feeds]
+      .flatMap((specs) => Object.entries(specs ?? {}))
+      .flatMap(([key, spec]) => (spec ? [{ name: key, shape: [...spec.shape], dtype: spec.dtype }] : []));
     const lower = (terms: readonly Term[]): ReturnType<Kernel["lower"]> =>
       kernel.lower(Object.fromEntries(terms.map((term, index) => [inputs[index].name, term])), attrs, precision);
     const trial = inputs.some(({ dtype }) => dtype === "string") ? undefined : lower(inputs.map(parameter));
@@ -73,13 +78,14 @@ export class Signatures {
       inputs,
       outputs: trial && [trial].flat().map(({ shape, dtype }) => ({ shape, dtype: dtype as DataType })),
       list: Array.isArray(trial),
-      // Many of TensorFlow's kernels refuse to make an empty tensor, and there is nothing to compute.
-      lower: (terms) =>
-        [lower(terms) as Term | Term[]]
-          .flat()
-          .map((term) => (isEmpty(term) ? filled(term.shape, 0, term.dtype) : term)),
+      lower: (terms) => [lower(terms) as Term | Term[]].flat().map(unlessEmpty),
     };
   }
+}
+
+/** Many of TensorFlow's kernels refuse to make an empty tensor, and there is nothing to compute. */
+function unlessEmpty(term: Term): Term {
+  return isEmpty(term) ? filled(term.shape, 0, term.dtype) : term;
 }
 
 /** Such as `GatherV2(x: float32[3,2], indices: int32[4])`. */

@@ -12,9 +12,9 @@ const SMALL_CAPACITY = 8192;
 
 /** `values` in the array type that TensorFlow expects for `dtype`. */
 function asStored(values: ArrayLike<number>, dtype: DataType): TypedArray {
-  if (dtype === "int32") return values instanceof Int32Array ? values : Int32Array.from(values);
+  if (dtype === "int32") return values instanceof Int32Array ? values : new Int32Array(values);
   if (dtype === "bool") return Uint8Array.from(values, (value) => (value ? 1 : 0));
-  return values instanceof Float32Array ? values : Float32Array.from(values);
+  return values instanceof Float32Array ? values : new Float32Array(values);
 }
 
 /** Keeps computed values: text and small ones that were made on the host stay there, the others in TensorFlow. */
@@ -116,7 +116,8 @@ export class ValueStore {
     key.pushWord(value.dtype);
     key.pushList(value.shape);
     // By their bits, so that -0 is not 0 and NaN is itself.
-    for (const item of host) key.push(value.dtype === "int32" ? item : bitsOf(item));
+    for (let index = 0; index < host.length; index++)
+      key.push(value.dtype === "int32" ? host[index] : bitsOf(host[index]));
     return this.#small.get(key) ?? this.#small.add(key, this.#runtime.upload(host, value));
   }
 }

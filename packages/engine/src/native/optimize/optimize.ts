@@ -1,19 +1,13 @@
 import type { Graph } from "../graph/term.js";
 import type { Threading } from "../runtime/runtime.js";
-import { convolutionWithBias, maskGradients } from "./choose-kernels.js";
+import { convolutionWithBias, maskGradients, widenProducts } from "./choose-kernels.js";
 import { timeSideBySide, timeSpread } from "./cost.js";
 import { fuse, fuseSums } from "./fuse.js";
+import { joinSums } from "./join-sums.js";
 import { rewrite } from "./rewrite.js";
 import { shard } from "./shard.js";
 import { simplify } from "./simplify.js";
-
-/** What a function is made for. With the graph, this is all that decides how it is computed. */
-export interface Target {
-  /** CPU threads to share the work among: 1 on a GPU. */
-  threads: number;
-  /** Whether oneDNN's fused kernels may be named. */
-  oneDnn: boolean;
-}
+import type { Target } from "./target.js";
 
 export interface Optimized {
   graph: Graph;
@@ -21,17 +15,28 @@ export interface Optimized {
 }
 
 const MAX_STRANDS = 16;
+/** Strands have more ops to build and to start than the model of time knows of, so they must promise this much. */
+const STRAND_GAIN = 1.05;
 
 /** Makes a graph faster. It runs once for each function, so nothing here costs a step any time. */
-export function optimize(recorded: Graph, { threads, oneDnn }: Target): Optimized {
+export function optimize(recorded: Graph, target: Target): Optimized {
   let graph = rewrite(recorded, { local: simplify });
-  graph = rewrite(graph, { pattern: fuse, local: fuseSums });
-  graph = rewrite(graph, { pattern: oneDnn ? convolutionWithBias : undefined, local: maskGradients });
-  if (threads === 1) return { graph, threading: "spread" };
+  graph = rewrite(graph, { pattern: (op, readers) => fuse(op, readers) ?? joinSums(op, readers), local: fuseSums });
+  graph = rewrite(graph, {
+    pattern: target.oneDnn ? convolutionWithBias : undefined,
+    local: (op) => maskGradients(op) ?? widenProducts(op, target),
+  });
+  return target.threads === 1 ? { graph, threading: "spread" } : shareAmongThreads(graph, target.threads);
+}
 
+function shareAmongThreads(graph: Graph, threads: number): Optimized {
   // Batch sizes are mostly multiples of a power of two.
-  const strands = rewrite(shard(graph, Math.min(MAX_STRANDS, 2 ** Math.floor(Math.log2(threads)))), {});
-  return timeSideBySide(strands, threads) < timeSpread(graph, threads)
-    ? { graph: strands, threading: "side-by-side" }
-    : { graph, threading: "spread" };
+  const strands = shard(graph, Math.min(MAX_STRANDS, 2 ** Math.floor(Math.log2(threads))));
+  const times = [
+    timeSideBySide(graph, threads),
+    timeSpread(graph, threads),
+    STRAND_GAIN * timeSideBySide(strands, threads),
+  ];
+  const best = times.indexOf(Math.min(...times));
+  return { graph: best === 2 ? rewrite(strands, {}) : graph, threading: best === 1 ? "spread" : "side-by-side" };
 }
