@@ -96,6 +96,25 @@ describe("what is kept", () => {
     });
   });
 
+  test("a finished run is saved once, and again only if afterTrain changes its state", async () => {
+    const saves = ({ messages }) => messages.filter((message) => message.includes("Saved step-4"));
+    const tester = { name: "test", afterTrain: ({ storage }) => storage.putScalar("test/loss", 1) };
+    const runDir = scratchDir();
+    expect(saves(await run(runDir, { steps: 4, hooks: [tester] }))).toEqual([
+      "info: Saved step-4.safetensors (periodic, final).",
+    ]);
+    expect(saves(await run(runDir, { steps: 4, hooks: [tester], resume: true }))).toEqual([]);
+
+    // The first attempt dies in afterTrain, and the second makes up for it.
+    const values = new Float32Array(1);
+    const late = (afterTrain) => [{ name: "late", stateDict: () => values, loadStateDict() {}, afterTrain }];
+    const options = { steps: 4, resume: "auto" };
+    const other = scratchDir();
+    await expect(run(other, { ...options, hooks: late(() => Promise.reject(new Error("crash"))) })).rejects.toThrow();
+    expect(saves(await run(other, { ...options, hooks: late(() => values.fill(1)) }))).toHaveLength(1);
+    expect(saves(await run(scratchDir(), { ...options, hooks: late(() => values.fill(2)) }))).toHaveLength(2);
+  });
+
   test("state that cannot be saved is refused before step 1", async () => {
     const hooks = [{ name: "odd", stateDict: () => ({ at: new URL("file:///") }), loadStateDict() {} }];
     const trainer = new CounterRun(scratchDir(), { steps: 4, hooks });

@@ -1,11 +1,11 @@
-import { ConfigError, HOOKS, type Hook, Pace, type TrainerBase, type z } from "@treadle/core";
+import { ConfigError, HOOKS, type Hook, Pace, type State, type TrainerBase, type z } from "@treadle/core";
 import { describeValue, didYouMean } from "@treadle/core/internal";
 import { ARTIFACT_STORES, type ArtifactStore } from "../artifacts/index.js";
 import { Publisher } from "../artifacts/publisher.js";
 import { type BestScore, SAVE_REASONS, type SaveReason } from "./checkpoint-file.js";
 import { type CheckpointOptions, checkpointOptions } from "./checkpoint-options.js";
 import { CheckpointSaver } from "./checkpoint-saver.js";
-import { splitState } from "./state-tree.js";
+import { markState, splitState } from "./state-tree.js";
 
 declare module "@treadle/core" {
   interface HookTypes {
@@ -39,6 +39,8 @@ class CheckpointHook implements Hook<SavedTrainer> {
   #isQueued = false;
   /** The step of the final save, once that is made. */
   #finalStep: number | undefined;
+  /** For a finished run: whether a state is still the one that its final checkpoint holds. */
+  #isSaved: ((state: State) => boolean) | undefined;
 
   constructor(options: z.output<typeof checkpointOptions>) {
     const { every, milestones, best = [], publish = [] } = options;
@@ -64,15 +66,20 @@ class CheckpointHook implements Hook<SavedTrainer> {
     this.#due.clear();
     this.#isQueued = false;
     this.#finalStep = undefined;
+    this.#isSaved = undefined;
     const { keep, publishTimeoutSeconds: timeoutSeconds } = this.#options;
     if (trainer.rank === 0) {
       const publishers = this.#stores.map((store) => new Publisher(store, { runDir, logger, timeoutSeconds }));
       this.#saver = new CheckpointSaver(runDir, { keep: keep === "all" ? Infinity : keep, logger, publishers });
     }
-    // State that cannot be saved is better refused now than at the first save.
-    trainer.atBoundary(async () => splitState(await trainer.snapshot()));
     const isDone = this.#saver?.summaryAt(trainer.step)?.reasons.includes("final") ?? false;
     if (trainer.onAnyRank(isDone)) this.#finalStep = trainer.step;
+    trainer.atBoundary(async () => {
+      const state = await trainer.snapshot();
+      // State that cannot be saved is better refused now than at the first save.
+      splitState(state);
+      if (this.#finalStep === trainer.step && trainer.finished) this.#isSaved = watch(state);
+    });
   }
 
   afterStep(trainer: SavedTrainer): void {
@@ -87,9 +94,14 @@ class CheckpointHook implements Hook<SavedTrainer> {
     this.#queue(trainer);
   }
 
-  afterTrain(trainer: SavedTrainer): void {
+  async afterTrain(trainer: SavedTrainer): Promise<void> {
     if (trainer.runDir === undefined) return;
+    // Later hooks may read the newest or the best checkpoint.
+    await this.#saver?.settled();
     trainer.atBoundary(async () => {
+      const isSaved = this.#isSaved;
+      if (this.#options.final && isSaved && trainer.onAnyRank(!isSaved(await trainer.snapshot())))
+        this.#due.add("final");
       await this.#saveIfDue(trainer, { isLast: true });
       const failure = await this.#saver?.settled();
       await this.#saver?.finish();
@@ -113,8 +125,8 @@ class CheckpointHook implements Hook<SavedTrainer> {
     this.#isQueued = true;
     trainer.atBoundary(({ ends }) => {
       this.#isQueued = false;
-      // A stopped run is saved before afterTrain, which the unbroken run would not have seen at this point.
-      return this.#saveIfDue(trainer, { isLast: ends && !trainer.finished });
+      // The final save comes before afterTrain, which an unbroken run would not have seen where this one stops.
+      return this.#saveIfDue(trainer, { isLast: ends });
     });
   }
 
@@ -138,11 +150,12 @@ class CheckpointHook implements Hook<SavedTrainer> {
       const best = [...standing, ...records].sort((a, b) => rank(a) - rank(b));
       const finite = Object.entries(freshScores(trainer) ?? {}).filter(([, value]) => Number.isFinite(value));
       const scores = { ...earlier?.scores, ...Object.fromEntries(finite) };
-      // The final save will replace this one, and be published in its place.
-      const isProvisional = final && !isLast && trainer.finished;
-      const publish = !isProvisional && reasons.some((reason) => publishOn?.includes(reason) ?? true);
+      const publish = reasons.some((reason) => publishOn?.includes(reason) ?? true);
       saver?.start(state, { step, epoch, savedAt: new Date().toISOString(), reasons, scores, best }, { publish });
-      if (this.#due.has("final")) this.#finalStep = step;
+      if (this.#due.has("final")) {
+        this.#finalStep = step;
+        this.#isSaved = trainer.finished ? watch(state) : undefined;
+      }
       this.#due.clear();
     }
     this.#checkMetricNames(trainer);
@@ -179,6 +192,12 @@ class CheckpointHook implements Hook<SavedTrainer> {
         `The evaluation gave ${names.join(", ")}.`,
     );
   }
+}
+
+/** Scalars such as a final test's are in the logs, and are no reason to write all the weights again. */
+function watch(state: State): (later: State) => boolean {
+  const isSame = markState({ ...state, storage: undefined });
+  return (later) => isSame({ ...later, storage: undefined });
 }
 
 function freshScores({ scores, step }: SavedTrainer): Readonly<Record<string, number>> | undefined {

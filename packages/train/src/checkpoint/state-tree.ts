@@ -1,8 +1,9 @@
 import { ConfigError } from "@treadle/core";
 import { describeValue, isPlainObject } from "@treadle/core/internal";
 import { tf } from "@treadle/engine";
+import { addToSum } from "./checksum.js";
 import { MalformedHeader } from "./safetensors-header.js";
-import { ARRAY_TYPES, TENSOR_TYPES } from "./tensor-bytes.js";
+import { ARRAY_TYPES, chunksOf, TENSOR_TYPES } from "./tensor-bytes.js";
 
 export const MAX_STATE_DEPTH = 64;
 
@@ -59,6 +60,18 @@ export function splitState(state: unknown): { tree: unknown; leaves: Leaf[] } {
   }
 
   return { tree: encode(state, []), leaves: [...leaves.values()] };
+}
+
+/** Gives a test of whether a later state is this one. Tensors are told apart by their storage, so none is read. */
+export function markState(state: unknown): (later: unknown) => boolean {
+  const marks = (of: unknown): unknown[] => {
+    const { tree, leaves } = splitState(of);
+    const mark = ({ value }: Leaf): unknown =>
+      value instanceof tf.Tensor ? value.dataId : chunksOf(value).reduce(addToSum, 0);
+    return [JSON.stringify(tree), ...leaves.map(mark)];
+  };
+  const before = marks(state);
+  return (later) => marks(later).every((mark, index) => mark === before[index]);
 }
 
 function unsavable(path: string[], got: string): ConfigError {

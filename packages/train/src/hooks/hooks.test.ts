@@ -83,6 +83,13 @@ describeOn("wasm", "stock hooks", () => {
     }
   });
 
+  test("FinalTest waits for a best that the last step earned", async () => {
+    const hooks = [{ type: "FinalTest" }, { type: "Checkpoint", best: { metric: "loss" } }];
+    const trainer = climber({ runDir: scratchDir(), epochs: 3, hooks }, (w) => -w);
+    await trainer.train();
+    expect(trainer.storage.latest()["test/loss"]).toBe(-3);
+  });
+
   test("ModelStats records unscaled gradients, weights and embeddings", async () => {
     const [writer, model] = [memoryWriter(), { table: tf.variable(tf.zeros([2, 2])) }];
     const hooks = [{ type: "ModelStats", every: { epochs: 1 }, embeddings: "table" }];
