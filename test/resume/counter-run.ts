@@ -30,8 +30,8 @@ export class CounterRun extends TrainerBase<number> {
     this.logger = { debug() {}, info: log("info"), warn: log("warn"), error: log("error") };
   }
 
-  batches(_: number, start: number) {
-    return [0, 1].slice(start);
+  batches() {
+    return [0, 1];
   }
 
   runStep() {}

@@ -1,2 +1,2 @@
-export { weightsAtEveryPath } from "./named-weights.js";
+export { rememberModes, weightsAtEveryPath } from "./named-weights.js";
 export { fromTorchLayout } from "./state-dict.js";

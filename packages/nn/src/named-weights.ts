@@ -59,6 +59,16 @@ export function setTraining(model: Model, training: boolean): void {
   });
 }
 
+/** Notes the mode of every `Module` in `model`, and gives the function that puts those modes back. */
+export function rememberModes(model: Model): () => void {
+  const modes = new Map<Module, boolean>();
+  walk<Module>(model, { module: (module) => modes.set(module, module.training) });
+  return () => {
+    // Parents come first, and each sets its children too.
+    for (const [module, training] of modes) if (module.training !== training) module.train(training);
+  };
+}
+
 /** Freezes or unfreezes every parameter of `model`. A frozen batch norm uses its running statistics and keeps them. */
 export function setTrainable(model: Model, trainable: boolean): void {
   walk<Module>(model, {

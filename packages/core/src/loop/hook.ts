@@ -17,7 +17,7 @@ export interface Hook<Trainer = TrainerBase> {
   /** Names of hooks that this one runs after, in every phase. */
   readonly after?: readonly string[];
   beforeTrain?(trainer: Trainer): unknown;
-  /** A run that resumes inside an epoch calls this again, and then puts all saved state back. */
+  /** A run that goes on inside an epoch calls this again, and then undoes what it did to saved state. */
   beforeEpoch?(trainer: Trainer): unknown;
   beforeStep?(trainer: Trainer): unknown;
   /** `trainer.step` already counts this step. */

@@ -16,8 +16,8 @@ import { orderHooks } from "./order-hooks.js";
 
 class Counter extends TrainerBase {
   seen = [];
-  *batches(epoch, start) {
-    for (let index = start; index < 3; index++) yield `${epoch}.${index}`;
+  *batches(epoch) {
+    for (let index = 0; index < 3; index++) yield `${epoch}.${index}`;
   }
   runStep() {
     this.seen.push(this.batch);
@@ -38,7 +38,7 @@ describe("the loop", () => {
     expect(log).toEqual(["beforeTrain 0", "beforeEpoch 0", ...steps, "afterEpoch 3", "afterTrain 3"]);
   });
 
-  test("stops after the step, and a restored trainer sees each batch once", async () => {
+  test("stops after the step, and a restored trainer or a second train() sees each batch once", async () => {
     await fc.assert(
       fc.asyncProperty(fc.integer({ min: 1, max: 9 }), async (last) => {
         const epochs = () => {
@@ -60,7 +60,9 @@ describe("the loop", () => {
         await second.train();
         expect(first.seen).toHaveLength(last);
         expect([...first.seen, ...second.seen]).toEqual([0, 1, 2].flatMap((e) => [0, 1, 2].map((i) => `${e}.${i}`)));
-        expect((await second.snapshot()).hooks).toEqual({ epochs: 3 });
+        await first.train();
+        expect(first.seen.slice(last)).toEqual(second.seen);
+        for (const trainer of [first, second]) expect((await trainer.snapshot()).hooks).toEqual({ epochs: 3 });
       }),
       { seed: 1, numRuns: 25 },
     );

@@ -61,7 +61,8 @@ export abstract class TrainerBase<Batch = unknown> {
   readonly #steps: number | undefined;
   readonly #hooks = new HookList(this.spans);
   #boundaryTasks: ((boundary: { ends: boolean }) => unknown)[] = [];
-  #restored: State | undefined;
+  /** The hooks whose state has seen the current epoch's `beforeEpoch`. */
+  #inEpoch = new Set<string>();
   #running = false;
 
   constructor(options: TrainerBaseOptions) {
@@ -76,8 +77,14 @@ export abstract class TrainerBase<Batch = unknown> {
     this.#hooks.add(options.hooks ?? []);
   }
 
-  /** The batches of one epoch, without the first `start` of them. `start` is 0 unless a run resumes in this epoch. */
-  protected abstract batches(epoch: number, start: number): Iterable<Batch> | AsyncIterable<Batch>;
+  /** The batches of one epoch. */
+  protected abstract batches(epoch: number): Iterable<Batch> | AsyncIterable<Batch>;
+
+  /** An epoch's batches without the first `count`, which a run has trained on. By default those are read and dropped. */
+  protected async *batchesAfter(epoch: number, count: number): AsyncIterable<Batch> {
+    let seen = 0;
+    for await (const batch of checkIterable(this.batches(epoch))) if (++seen > count) yield batch;
+  }
 
   /** Trains on `this.batch`. It may be async. */
   protected abstract runStep(): unknown;
@@ -106,14 +113,15 @@ export abstract class TrainerBase<Batch = unknown> {
 
   async #runEpoch(): Promise<void> {
     const start = this.stepInEpoch;
-    if (start === 0) this.storage.resetHistories();
     this.#stamp(this.step + 1);
-    await this.callHooks("beforeEpoch");
-    // The saved state has seen this epoch's beforeEpoch once already.
-    if (start > 0 && this.#restored) await this.restore(this.#restored);
-    this.#restored = undefined;
+    if (start === 0) {
+      this.storage.resetHistories();
+      await this.callHooks("beforeEpoch");
+    } else if (this.hooks.some((hook) => hook.beforeEpoch)) await this.#repeatBeforeEpoch();
+    this.#inEpoch = new Set(this.hooks.map(({ name }) => name));
 
-    for await (const batch of this.#timed(this.batches(this.epoch, start))) {
+    const batches = start === 0 ? this.batches(this.epoch) : this.batchesAfter(this.epoch, start);
+    for await (const batch of this.#timed(checkIterable(batches))) {
       this.batch = batch;
       this.#stamp(this.step + 1);
       await this.callHooks("beforeStep");
@@ -133,6 +141,26 @@ export abstract class TrainerBase<Batch = unknown> {
     await this.callHooks("afterEpoch");
     this.epoch++;
     this.stepInEpoch = 0;
+  }
+
+  /** Lets hooks set up an epoch that is under way, and undoes what that does to the state, which has seen it once. */
+  async #repeatBeforeEpoch(): Promise<void> {
+    const { state, release } = await this.holdState();
+    try {
+      await this.callHooks("beforeEpoch");
+      const again = this.hooks.filter(
+        ({ name, beforeEpoch, loadStateDict }) => beforeEpoch && loadStateDict && this.#inEpoch.has(name),
+      );
+      const hooks = Object.entries(state.hooks as State).filter(([name]) => again.some((hook) => hook.name === name));
+      await this.restore({ ...state, hooks: Object.fromEntries(hooks) });
+    } finally {
+      release?.();
+    }
+  }
+
+  /** @internal A `snapshot` that stays as it is until `release`. */
+  protected async holdState(): Promise<{ state: State; release?(): void }> {
+    return { state: copyState(await this.snapshot()) };
   }
 
   /** Runs the tasks of `atBoundary`, and says whether the run ends here. */
@@ -205,17 +233,17 @@ export abstract class TrainerBase<Batch = unknown> {
     };
   }
 
-  /** Puts the run back where a `snapshot` was taken. The state's tensors must live until the next step starts. */
+  /** Puts the run back where a `snapshot` was taken. The state's tensors stay the caller's. */
   async restore(state: State): Promise<void> {
     Object.assign(this, parseOptions(position, state.loop, "loop"));
     this.#stamp(this.step);
     this.storage.loadStateDict(state.storage as ReturnType<EventStorage["stateDict"]>);
     await this.loadStateDict(copyState(state.trainer));
     const unused = await this.#hooks.loadStateDict(state.hooks as State);
-    if (unused.length > 0 && state !== this.#restored) {
+    if (unused.length > 0) {
       this.logger.warn(`No hook takes the saved state of ${unused.join(", ")}, so later checkpoints will lack it.`);
     }
-    this.#restored = state;
+    this.#inEpoch = new Set(Object.keys(state.hooks as State));
   }
 
   /** Runs before `beforeTrain`. */
@@ -240,10 +268,7 @@ export abstract class TrainerBase<Batch = unknown> {
   }
 
   #timed(batches: Iterable<Batch> | AsyncIterable<Batch>): AsyncIterable<Batch> {
-    const source = batches as Partial<Iterable<Batch> & AsyncIterable<Batch>> | undefined;
-    const iterator = source?.[Symbol.asyncIterator]?.() ?? source?.[Symbol.iterator]?.();
-    if (!iterator)
-      throw new ConfigError(`batches() must give an iterable, sync or async; got ${describeValue(batches)}.`);
+    const iterator = Symbol.asyncIterator in batches ? batches[Symbol.asyncIterator]() : batches[Symbol.iterator]();
     const timed = {
       next: () => this.spans.run("data", () => iterator.next()),
       return: () => iterator.return?.() ?? { done: true },
@@ -261,6 +286,11 @@ export abstract class TrainerBase<Batch = unknown> {
       }
     }
   }
+}
+
+function checkIterable<T extends object>(batches: T): T {
+  if (Symbol.iterator in Object(batches) || Symbol.asyncIterator in Object(batches)) return Object(batches);
+  throw new ConfigError(`batches() must give an iterable, sync or async; got ${describeValue(batches)}.`);
 }
 
 const position = z.object({ step: z.int(), epoch: z.int(), stepInEpoch: z.int() });

@@ -5,7 +5,7 @@ import type { ProcessGroup } from "@treadle/distributed";
 import { tf } from "@treadle/engine";
 import { METRICS, type Metric, type MetricConfig } from "../metrics/metric.js";
 import { HeldLoss } from "./held-loss.js";
-import { LiveBatch } from "./live-batch.js";
+import { type LiveBatch, liveBatches } from "./live-batch.js";
 import { type ComputedLoss, checkComputedLoss, type Outputs, type StepOutput } from "./loss-result.js";
 import type { BatchSource } from "./options.js";
 import { addReading, foldMeans, means, mergeTallies, type Tally } from "./tally.js";
@@ -42,9 +42,9 @@ export async function runEvaluation(job: EvaluationJob): Promise<Record<string, 
   for (const metric of metrics) metric.reset();
 
   let index = 0;
-  for await (const loaded of loader.batches(0, 0)) {
-    if (loaded.size > 0) {
-      const ofBatch = await evaluateBatch(job, new LiveBatch(loaded, job.spans), index);
+  for await (const live of liveBatches(loader, { epoch: 0, spans: job.spans })) {
+    if (live.loaded.size > 0) {
+      const ofBatch = await evaluateBatch(job, live, index);
       tallies = tallies.map((tally, turn) => mergeTallies([tally, ofBatch[turn]]));
     }
     index++;
@@ -66,28 +66,24 @@ export async function runEvaluation(job: EvaluationJob): Promise<Record<string, 
 async function evaluateBatch(job: EvaluationJob, live: LiveBatch, index: number): Promise<Tally[]> {
   const tallies: Tally[] = job.optimizers.map(() => ({}));
   const parts: Outputs[] = [];
-  try {
-    for (const [number, piece] of live.pieces(live.batch, job.microBatchSize).entries()) {
-      const batch = live.own(piece.open());
-      const outputs: Outputs = {};
-      for (const [turn, optimizer] of job.optimizers.entries()) {
-        let held!: HeldLoss;
-        tf.tidy(() => {
-          const result = job.computeLoss(batch, { optimizer, batch: index, piece: number });
-          checkComputedLoss(result);
-          held = new HeldLoss(result, piece.size);
-        });
-        Object.assign(outputs, live.own(held.takeOutputs()));
-        addReading(tallies[turn], held.read());
-      }
-      for (const metric of job.metrics) await metric.update(batch, outputs);
-      parts.push(outputs);
+  for (const [number, piece] of live.pieces(live.batch, job.microBatchSize).entries()) {
+    const batch = live.own(piece.open());
+    const outputs: Outputs = {};
+    for (const [turn, optimizer] of job.optimizers.entries()) {
+      let held!: HeldLoss;
+      tf.tidy(() => {
+        const result = job.computeLoss(batch, { optimizer, batch: index, piece: number });
+        checkComputedLoss(result);
+        held = new HeldLoss(result, piece.size);
+      });
+      Object.assign(outputs, live.own(held.takeOutputs()));
+      addReading(tallies[turn], held.read());
     }
-    await job.afterBatch(live.batch, live.output(fold(tallies, job.optimizers, 0), parts));
-    return tallies;
-  } finally {
-    live.dispose(undefined);
+    for (const metric of job.metrics) await metric.update(batch, outputs);
+    parts.push(outputs);
   }
+  await job.afterBatch(live.batch, live.output(fold(tallies, job.optimizers, 0), parts));
+  return tallies;
 }
 
 function fold(

@@ -3,6 +3,7 @@ import { isPlainObject } from "@treadle/core/internal";
 import type { HostArray, LoadedBatch } from "@treadle/data";
 import { tf } from "@treadle/engine";
 import type { Outputs, StepOutput } from "./loss-result.js";
+import type { BatchSource } from "./options.js";
 
 /** A micro-batch. `open` makes its tensors, so call it inside `tf.tidy`. */
 export interface Piece {
@@ -14,15 +15,18 @@ export interface Piece {
 export class LiveBatch {
   /** Undefined when this rank's share is empty. */
   readonly batch: unknown;
-  readonly #firstId: number;
+  readonly #firstId = nextTensorId();
   readonly #owned: unknown[] = [];
+  #isDisposed = false;
 
+  /** @param passStart `nextTensorId()` as the pass over the data began. Older tensors are the dataset's, and stay. */
   constructor(
     readonly loaded: LoadedBatch,
     readonly spans: TrainerBase["spans"],
+    readonly passStart: number,
   ) {
     this.batch = toTensors(loaded.batch);
-    this.#firstId = this.own(tensorsIn(this.batch))[0]?.id ?? Infinity;
+    this.own(tensorsIn([this.batch, loaded.pieces, loaded.standIn]));
   }
 
   /** Cuts `batch`, which hooks may have changed, into micro-batches. */
@@ -49,6 +53,11 @@ export class LiveBatch {
     return value;
   }
 
+  /** Takes on the tensors that were made for `batch` during this step. */
+  adopt(batch: unknown): void {
+    this.own(tensorsIn(batch).filter(({ id }) => id > this.#firstId));
+  }
+
   /** Makes tensors for a hook that belong to this batch, and not to the hook or to a `tf.tidy` that it has open. */
   lend<T>(make: () => T): T {
     const { state } = tf.engine();
@@ -69,7 +78,7 @@ export class LiveBatch {
     gradientNorm = 0,
   ): StepOutput {
     let joined = parts.length <= 1 ? (parts[0] ?? {}) : undefined;
-    const joinParts = (): Outputs => this.lend(() => join(parts) as Outputs);
+    const joinParts = (): Outputs => (this.#isDisposed ? {} : this.lend(() => join(parts) as Outputs));
     return {
       loss,
       metrics,
@@ -82,11 +91,31 @@ export class LiveBatch {
     };
   }
 
-  /** @param current What the trainer's batch is now. Tensors that a hook made for it during this step go too. */
-  dispose(current: unknown): void {
-    const added = tensorsIn(current).filter(({ id }) => id >= this.#firstId);
-    for (const tensor of [...tensorsIn(this.#owned), ...added]) {
-      if (!tensor.kept && !(tensor instanceof tf.Variable)) tensor.dispose();
+  dispose(): void {
+    this.#isDisposed = true;
+    for (const tensor of tensorsIn(this.#owned)) {
+      if (tensor.id > this.passStart && !tensor.kept && !(tensor instanceof tf.Variable)) tensor.dispose();
+    }
+  }
+}
+
+/** A number that parts the ids of the tensors made so far from those of later ones. */
+function nextTensorId(): number {
+  return (tf.engine() as unknown as { nextTensorId(): number }).nextTensorId();
+}
+
+/** One pass over a loader. Each batch is disposed when the next is asked for, or the loop is left. */
+export async function* liveBatches(
+  loader: BatchSource,
+  { epoch, start = 0, spans }: { epoch: number; start?: number; spans: TrainerBase["spans"] },
+): AsyncGenerator<LiveBatch> {
+  const passStart = nextTensorId();
+  for await (const loaded of loader.batches(epoch, start)) {
+    const live = new LiveBatch(loaded, spans, passStart);
+    try {
+      yield live;
+    } finally {
+      live.dispose();
     }
   }
 }

@@ -31,7 +31,7 @@ export interface StepOutput {
   metrics: Record<string, number>;
   /** This rank's, joined over micro-batches. They are disposed after `afterStep` or `afterEvalStep`. */
   readonly outputs: Outputs;
-  /** True when an update was left out, for non-finite gradients or a total weight of 0. */
+  /** True for non-finite gradients or a total weight of 0. With several optimizers: any of the first, or all of the second. */
   skipped: boolean;
   /** Before clipping; with several optimizers, the last one's. 0 in an evaluation. */
   gradientNorm: number;
@@ -60,6 +60,12 @@ export function checkComputedLoss(result: unknown): asserts result is ComputedLo
     );
   }
   checkLoss(result.loss, "computeLoss");
+  for (const field of ["metrics", "outputs"]) {
+    if (result[field] === undefined || isPlainObject(result[field])) continue;
+    throw new ConfigError(
+      `computeLoss: expected ${field} to be a record by name; got ${describeValue(result[field])}. Wrap it in braces.`,
+    );
+  }
   if (result.weight !== undefined) checkNumber(result.weight, "weight");
   for (const [name, value] of Object.entries(result.metrics ?? {})) {
     if (name === "loss") throw new ConfigError("computeLoss: metrics.loss would hide the loss. Give it another name.");

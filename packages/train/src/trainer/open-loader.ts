@@ -24,6 +24,11 @@ export async function openLoader(
   });
 }
 
+/** Closes a loader that was built for the trainer. One that the options hold is the user's, who may use it again. */
+export async function closeLoader({ options }: Trainer<unknown>, loader: BatchSource | undefined): Promise<void> {
+  if (loader !== options.data?.train && loader !== options.data?.val) await loader?.close?.();
+}
+
 /** Refuses validation data that numbers its classes otherwise than the training data does. */
 export function checkSameClasses(train: BatchSource, val: BatchSource | undefined): void {
   if (train instanceof DataLoader && val instanceof DataLoader) checkSameNames(train.dataset, val.dataset, "data.val");

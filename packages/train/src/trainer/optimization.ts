@@ -78,7 +78,9 @@ export class Optimization {
     });
     flush();
     this.#judge(turns, request, values.loss);
-    const skipped = turns.some(({ outcome }) => outcome !== "applied");
+    // Optimizers may take turns by giving the weight 0, and an average of the weights must still follow them.
+    const outcomes = turns.map(({ outcome }) => outcome);
+    const skipped = outcomes.includes("nonFinite") || !outcomes.includes("applied");
     return request.live.output(values, outputs, skipped, turns[turns.length - 1].norm);
   }
 
@@ -86,6 +88,7 @@ export class Optimization {
     const { optimizers, schedulers, scaler, buffers, group, spans, scheduleBy } = this.parts;
     const optimizer = optimizers[name];
     const before = buffers.map(({ variable }) => tf.clone(variable));
+    let isApplied = false;
     try {
       const local = localGradients({
         ...this.parts,
@@ -124,10 +127,12 @@ export class Optimization {
       if (outcome === "applied") {
         const scale = unscale * clipFactor(norm, this.parts);
         spans.run("update", () => applyLimited(optimizer, gradients, scale, this.parts.clipGradValue));
-      } else for (const [index, { variable }] of buffers.entries()) variable.assign(before[index]);
+        isApplied = true;
+      }
       if (outcome === "applied" || scheduleBy === "steps") schedulers[name]?.step();
       return { tally, norm, outcome };
     } finally {
+      if (!isApplied) for (const [index, { variable }] of buffers.entries()) variable.assign(before[index]);
       tf.dispose(before);
     }
   }

@@ -13,6 +13,7 @@ export function recordStep(trainer: Trainer<unknown>, samples: number): void {
   if (output.skipped && output.gradientNorm === 0 && output.loss === 0) return;
   const options = { sampled: true, smoothingHint: true, n: samples };
   storage.putScalar("train/loss", output.loss, options);
-  storage.putScalar("gradientNorm", output.gradientNorm, options);
+  // A subclass's own runStep may give only a loss.
+  if (output.gradientNorm !== undefined) storage.putScalar("gradientNorm", output.gradientNorm, options);
   for (const name in output.metrics) storage.putScalar(`train/${name}`, output.metrics[name], options);
 }

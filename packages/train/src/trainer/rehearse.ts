@@ -1,7 +1,7 @@
 import { createLogger } from "@treadle/core";
 import { tf } from "@treadle/engine";
 import { mapTensors, setTraining } from "@treadle/nn";
-import { LiveBatch } from "./live-batch.js";
+import { liveBatches } from "./live-batch.js";
 import type { ComputedLoss, StepOutput } from "./loss-result.js";
 import type { ModelState } from "./model-state.js";
 import type { LossPlace, Optimization } from "./optimization.js";
@@ -25,8 +25,7 @@ export async function rehearse(
   async function* steps(): AsyncGenerator<StepOutput, never> {
     for (let epoch = 0, step = 0; ; epoch++) {
       const before = step;
-      for await (const loaded of loader.batches(epoch, 0)) {
-        const live = new LiveBatch(loaded, trainer.spans);
+      for await (const live of liveBatches(loader, { epoch, spans: trainer.spans })) {
         try {
           yield optimization.run({
             step: ++step,
@@ -37,7 +36,6 @@ export async function rehearse(
           });
         } finally {
           optimization.release();
-          live.dispose(undefined);
         }
       }
       if (step === before) throw new Error(`Epoch ${epoch} of data.train gave no batches.`);

@@ -55,6 +55,7 @@ export class Run {
 
   /** Marks the point after which the folder is changed: everything before it may still fail and leave it as it was. */
   begin(config: Record<string, unknown>): void {
+    this.folder.resumed?.dispose();
     this.folder.begin();
     if (this.options.runDir !== undefined && this.group.rank === 0) saveConfig(this.options.runDir, config);
   }
@@ -74,14 +75,9 @@ export class Run {
     this.#cleanUps.push(cleanUp);
   }
 
-  /** Frees the checkpoint's tensors. */
-  releaseCheckpoint(): void {
-    this.folder.resumed?.dispose();
-  }
-
   async close(): Promise<void> {
     try {
-      this.releaseCheckpoint();
+      this.folder.resumed?.dispose();
       await this.writers?.close();
       await this.folder.close();
     } finally {

@@ -193,6 +193,7 @@ describeOn("wasm", "Trainer", () => {
     [() => ({ loss: 1 }), /scalar tensor; got 1/],
     [(_, w) => ({ loss: w, metric: {} }), /Did you mean "metrics"/],
     [({ x }, w) => ({ loss: w.square(), metrics: { x } }), /metrics\.x to be a number or a scalar/],
+    [({ x }, w) => ({ loss: w.square(), outputs: x }), /outputs to be a record by name/],
     [(_, w) => ({ loss: w.square(), weight: -1 }), /weight to be a finite number of 0 or more; got -1/],
   ])("explains a wrong computeLoss: %s", async (lossOf, message) => {
     const trainer = toy({}, lossOf);

@@ -3,9 +3,10 @@ import { ConfigError, createLogger, type State, TrainerBase, type Writer, type W
 import { PHASES, type Phase } from "@treadle/core/internal";
 import type { DataSource } from "@treadle/data";
 import { type ProcessGroup, processGroup } from "@treadle/distributed";
-import { type EngineInfo, setSeed, type tf, withPrecision } from "@treadle/engine";
+import { type EngineInfo, setSeed, tf, withPrecision } from "@treadle/engine";
 import { getSeed, selectRandomStream } from "@treadle/engine/internal";
-import { type Model, namedWeights, setTraining } from "@treadle/nn";
+import { type Model, mapTensors, namedWeights, setTraining } from "@treadle/nn";
+import { rememberModes } from "@treadle/nn/internal";
 import { loadWeights } from "../checkpoint/load-weights.js";
 import { openRunFolder } from "../checkpoint/run-folder.js";
 import { defaultHooks } from "../hooks/default-hooks.js";
@@ -18,10 +19,10 @@ import type { Optimizer } from "../optim/optimizer.js";
 import { buildScheduler, type Scheduler } from "../optim/scheduler.js";
 import { buildOptimizers, createOptimization, scheduleFor, startEngine } from "./build-parts.js";
 import { buildMetrics, runEvaluation } from "./evaluation.js";
-import { LiveBatch } from "./live-batch.js";
+import { type LiveBatch, liveBatches } from "./live-batch.js";
 import type { ComputedLoss, LossContext, StepOutput } from "./loss-result.js";
 import { ModelState } from "./model-state.js";
-import { checkSameClasses, openLoader } from "./open-loader.js";
+import { checkSameClasses, closeLoader, openLoader } from "./open-loader.js";
 import { type LossPlace, ONLY, type Optimization } from "./optimization.js";
 import {
   type BatchSource,
@@ -85,6 +86,8 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
   #valLoader: BatchSource | undefined;
   #live: LiveBatch | undefined;
   #usedLr: number | undefined;
+  /** The last step's `output` that the storage has had. */
+  #recorded: StepOutput | undefined;
   #hasTrained = false;
 
   constructor(options: TrainerOptions<Batch>) {
@@ -96,6 +99,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
     this.worldSize = this.group.worldSize;
     this.logger = createLogger({ level: resolved.logLevel, rank: this.rank });
     this.output = { loss: 0, metrics: {}, outputs: {}, skipped: false, gradientNorm: 0 };
+    this.#recorded = this.output;
     // So that the seed also governs what a subclass makes in its fields.
     if (resolved.seed !== undefined) setSeed(resolved.seed);
   }
@@ -180,19 +184,30 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
     run?.exitIfSignalled();
   }
 
-  protected async *batches(epoch: number, start: number): AsyncIterable<Batch> {
-    for await (const loaded of (this.#trainLoader as BatchSource).batches(epoch, start)) {
-      const live = new LiveBatch(loaded, this.spans);
+  protected batches(epoch: number): AsyncIterable<Batch> {
+    return this.#load(epoch, 0);
+  }
+
+  protected override batchesAfter(epoch: number, count: number): AsyncIterable<Batch> {
+    // The loader skips without reading, but it cannot know what a subclass's own `batches` makes of its batches.
+    return this.batches === Trainer.prototype.batches ? this.#load(epoch, count) : super.batchesAfter(epoch, count);
+  }
+
+  async *#load(epoch: number, start: number): AsyncIterable<Batch> {
+    let isEmpty = start === 0;
+    for await (const live of liveBatches(this.#trainLoader as BatchSource, { epoch, start, spans: this.spans })) {
       this.#live = live;
       this.#usedLr = undefined;
+      isEmpty = false;
       try {
         yield live.batch as Batch;
       } finally {
         this.#live = undefined;
         this.#optimization?.release();
-        live.dispose(this.batch);
+        live.adopt(this.batch);
       }
     }
+    if (isEmpty) throw new ConfigError(`data.train: epoch ${epoch} gave no batches. It must give some in every epoch.`);
   }
 
   /** One update of each optimizer on `this.batch`. It leaves its numbers in `this.output`. */
@@ -207,7 +222,6 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
       logger: this.logger,
       computeLoss: (batch, where) => this.#trainingLoss(this.step, batch, where),
     });
-    recordStep(this, this.#live.loaded.globalSize);
   }
 
   #trainingLoss(step: number, batch: unknown, { optimizer, turn, piece }: LossPlace): ComputedLoss {
@@ -249,6 +263,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
       (await openLoader(this, required(data ?? (await this.buildValLoader()), "data.val", "buildValLoader"), "val"));
     const { batch, output } = this;
     const swaps = modelState.swaps;
+    const restoreModes = rememberModes(this.model);
     try {
       return await this.spans.run("evaluate", async () => {
         setTraining(this.model, false);
@@ -278,8 +293,8 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
     } finally {
       Object.assign(this, { batch, output });
       this.spans.run("lend", () => modelState.unwind(swaps));
-      if (this.#trainLoader) setTraining(this.model, true);
-      if (!own && loader !== data) await loader.close?.();
+      restoreModes();
+      if (!own && loader !== data) await closeLoader(this, loader);
     }
   }
 
@@ -324,10 +339,22 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
     await super.restore(state);
   }
 
+  /** @internal */
+  protected override async holdState(): Promise<{ state: State; release(): void }> {
+    // Putting the state back drops the records that wait.
+    await this.flushWriters();
+    const clones: tf.Tensor[] = [];
+    const state = mapTensors((await super.holdState()).state, (tensor) => clones[clones.push(tf.clone(tensor)) - 1]);
+    return { state, release: () => tf.dispose(clones) };
+  }
+
   protected override callHooks(phase: Phase, ...details: unknown[]): Promise<void> {
     // Hooks draw the same numbers whether or not the run was resumed just before.
     selectRandomStream(this.#seed, STREAM.hooks, this.step, this.rank, PHASES.indexOf(phase));
-    if (phase === "beforeStep") this.#run?.releaseCheckpoint();
+    if (phase === "afterStep" && this.output !== this.#recorded) {
+      this.#recorded = this.output;
+      recordStep(this, this.#live?.loaded.globalSize ?? 1);
+    }
     return super.callHooks(phase, ...details);
   }
 
@@ -357,6 +384,8 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
     run.begin({ trainer: this.entry, ...describeOptions(options), seed: this.#seed });
     const context = { runDir: this.runDir, step: this.step, logger: this.logger };
     if (this.rank === 0) run.writers = await WriterSet.open(await this.buildWriters(), context);
+    // A hook may replace what the one before it put into the batch.
+    run.onClose(this.spans.observe({ leave: (name) => name.endsWith(".beforeStep") && this.#live?.adopt(this.batch) }));
     if (options.handleSignals) run.watchSignals(this.stop);
     if (!this.hooks.some(({ name }) => name === "LeakWatch")) run.onClose(watchLeaks(this));
     this.logger.info(describeRun(this, engine));
@@ -370,7 +399,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
     this.#valLoader = undefined;
     try {
       await this.flushWriters();
-      for (const loader of loaders) await loader?.close?.();
+      for (const loader of loaders) await closeLoader(this, loader);
       if (this.#weights) setTraining(this.model, false);
     } finally {
       await this.#run?.close();
@@ -419,7 +448,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
         this.#trainingLoss(step, batch, where);
       await rehearse({ trainer: this, loader, optimization, weights: this.#weights as ModelState, computeLoss }, use);
     } finally {
-      await loader.close?.();
+      await closeLoader(this, loader);
     }
   }
 }
