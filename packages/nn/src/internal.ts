@@ -1,2 +1,3 @@
 export { rememberModes, weightsAtEveryPath } from "./named-weights.js";
+export { constrain, withPenalties } from "./regularization.js";
 export { fromTorchLayout } from "./state-dict.js";

@@ -44,6 +44,13 @@ export function awaitsWeights(layer: Layer): boolean {
   );
 }
 
+const origins = new WeakMap<tf.Variable, { layer: Layer; weight: tf.LayerVariable }>();
+
+/** Where a variable that {@link ownWeights} has listed comes from. */
+export function originOf(variable: tf.Variable): { layer: Layer; weight: tf.LayerVariable } | undefined {
+  return origins.get(variable);
+}
+
 /** The weights that `layer` itself added. `owners` are the layer and those around it, each of which can freeze it. */
 export function ownWeights(layer: Layer, prefix: string, owners: readonly Layer[]): NamedWeight[] {
   const { _trainableWeights: parameters, _nonTrainableWeights: buffers } = layer as unknown as OwnWeights;
@@ -51,9 +58,11 @@ export function ownWeights(layer: Layer, prefix: string, owners: readonly Layer[
     const name = weight.originalName.slice(weight.originalName.lastIndexOf("/") + 1);
     const kind = index < parameters.length ? "parameter" : "buffer";
     const layout = KERNEL_LAYOUTS[`${layer.getClassName()}.${name}`];
+    const variable = (weight as unknown as { val: tf.Variable }).val;
+    origins.set(variable, { layer, weight });
     return {
       path: prefix + name,
-      variable: (weight as unknown as { val: tf.Variable }).val,
+      variable,
       kind,
       get trainable(): boolean {
         return kind === "parameter" && this.variable.trainable && owners.every((owner) => owner.trainable);

@@ -1,6 +1,7 @@
 import { ConfigError } from "@treadle/core";
 import { tf } from "@treadle/engine";
 import type { NamedWeight } from "@treadle/nn";
+import { constrain } from "@treadle/nn/internal";
 import { type Gradients, limit, lossAndGradients } from "./gradients.js";
 import type { ParameterSlot, UpdateRule } from "./update-rule.js";
 
@@ -70,14 +71,15 @@ export class Optimizer {
         if (rule.updateAll) {
           const slots = due.map((weight) => this.#nextSlot(weight, group, gradients[weight.path]));
           rule.updateAll(slots, rates, scale);
-          continue;
+        } else {
+          for (const weight of due) {
+            tf.tidy(() => {
+              const given = gradients[weight.path];
+              rule.update(this.#nextSlot(weight, group, scale === 1 ? given : tf.mul(given, scale)), rates);
+            });
+          }
         }
-        for (const weight of due) {
-          tf.tidy(() => {
-            const given = gradients[weight.path];
-            rule.update(this.#nextSlot(weight, group, scale === 1 ? given : tf.mul(given, scale)), rates);
-          });
-        }
+        for (const { variable } of due) constrain(variable);
       }
     });
   }

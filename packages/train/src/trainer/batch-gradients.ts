@@ -3,6 +3,7 @@ import type { ProcessGroup } from "@treadle/distributed";
 import { type Precision, tf, withPrecision } from "@treadle/engine";
 import { flush, sumOfSquares, withBatchNormReducer } from "@treadle/engine/internal";
 import type { NamedWeight } from "@treadle/nn";
+import { withPenalties } from "@treadle/nn/internal";
 import { accumulate, differentiate, type Gradients, untouchedError } from "../optim/gradients.js";
 import { HeldLoss, type Reading } from "./held-loss.js";
 import type { Piece } from "./live-batch.js";
@@ -63,8 +64,11 @@ function differentiatePiece(
   let held: HeldLoss | undefined;
   let gradients: Gradients = {};
   const forward = (): { loss: tf.Tensor; factor: number } => {
-    const result = job.spans.run("forward", () => job.computeLoss(piece.open(), index));
-    checkComputedLoss(result);
+    const [given, penalties] = job.spans.run("forward", () =>
+      withPenalties(job.parameters, () => job.computeLoss(piece.open(), index)),
+    );
+    checkComputedLoss(given);
+    const result = { ...given, loss: penalties.reduce((sum, penalty) => tf.add(sum, penalty), given.loss) };
     if (piece.size === 0) result.weight = 0;
     held = new HeldLoss(result, piece.size);
     // Backward passes that exchange sums need each rank's weight before they start.
