@@ -8,6 +8,7 @@ export * from "@tensorflow/tfjs-layers";
 export {
   dropout,
   logSoftmax,
+  logSumExp,
   multinomial,
   ones,
   randomGamma,

@@ -25,6 +25,11 @@ describeEngines("gradients", (engine) => {
     expect(() => tf.einsum("ij,jkl", a, b)).toThrow("Expected dimension 2 at axis 0");
   });
 
+  test("logSumExp keeps an infinite maximum", () => {
+    const x = tf.tensor([-Infinity, -Infinity, Infinity, 1, 0, -Infinity], [3, 2]);
+    expect(x.logSumExp(1).arraySync()).toEqual([-Infinity, Infinity, 0]);
+  });
+
   describe("the tape", () => {
     test("refuses a second order through a custom gradient that computes on the host", () => {
       const slope = (x) => tf.tensor(x.dataSync().map((value) => 2 * value));

@@ -94,6 +94,8 @@ describe("paths", () => {
     );
     setTrainable(model, false);
     expect(trainable(model)).toEqual([]);
+    setTrainable(model.layers[3], true);
+    expect(trainable(model)).toEqual(["3.layer.kernel", "3.layer.bias"]);
     setTrainable(model, true);
     expect(trainable(model)).toEqual(paths(model));
   });

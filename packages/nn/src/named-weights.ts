@@ -1,4 +1,4 @@
-import type { tf } from "@treadle/engine";
+import { tf } from "@treadle/engine";
 import type { Model, NamedWeight } from "./model.js";
 import type { Module } from "./module.js";
 import { awaitsWeights, ownWeights } from "./stock-layers.js";
@@ -76,7 +76,8 @@ export function setTrainable(model: Model, trainable: boolean): void {
       module.frozen = !trainable;
     },
     layer(layer) {
-      layer.trainable = trainable;
+      // A frozen model would overrule a layer of it that is unfrozen later.
+      if (trainable || !(layer instanceof tf.LayersModel)) layer.trainable = trainable;
     },
     variable(variable) {
       if (roleOf(variable).kind === "parameter") variable.trainable = trainable;

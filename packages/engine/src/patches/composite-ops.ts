@@ -45,6 +45,18 @@ export const logSoftmax: Core["logSoftmax"] = alongAnyAxis("logSoftmax", (logits
     : stock.logSoftmax(logits),
 );
 
+const LARGEST = 3.4028234e38;
+
+/** `log(sum(exp(x)))` without overflow. It is infinite, not NaN, where the largest element is. */
+export const logSumExp = ((input: Tensor, axis?: number | number[], keepDims = false) =>
+  // The gradient of `max` knows this scope by name.
+  scoped("logSumExp__op", () => {
+    const x = float(asTensor(input, "x", "logSumExp"));
+    const shift = core.clipByValue(core.max(x, axis, true), -LARGEST, LARGEST);
+    const logs = core.log(core.sum(core.exp(sub(x, shift)), axis, keepDims));
+    return add(logs, core.reshape(shift, logs.shape));
+  })) as Core["logSumExp"];
+
 function finish(
   product: Tensor,
   { bias, activation, preluActivationWeights, leakyreluAlpha, dataFormat }: Fused,

@@ -1,5 +1,5 @@
 // The ops that take the place of tfjs-core's exports of the same names.
-export { logSoftmax, ones, softmax, zeros } from "./composite-ops.js";
+export { logSoftmax, logSumExp, ones, softmax, zeros } from "./composite-ops.js";
 export {
   dropout,
   multinomial,

@@ -355,6 +355,7 @@ describe("the backend", () => {
       return [spectrum, tf.abs(spectrum), ...rest, sample([4, 3]).greater(0).any(1), sample([9]).cumsum()];
     }, 1e-6);
     expect(tf.concat([["b"], ["a"]]).dataSync()).toEqual(["b", "a"]);
+    expect(tf.matMul(tf.ones([2, 3]), tf.ones([0, 3, 2])).dataSync()).toHaveLength(0);
   });
 
   test("every image of a batch is transformed", () => {

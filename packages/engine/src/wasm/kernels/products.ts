@@ -10,7 +10,10 @@ function matMul(space: Workspace, a: Block, b: Block, { transposeA, transposeB }
   const [bDepth, columns] = matrixLoops(b, transposeB);
   if (aDepth[0] !== bDepth[0]) return undefined;
   const batchShape = tf.backend_util.assertAndGetBroadcastShape(a.shape.slice(0, -2), b.shape.slice(0, -2));
-  const c = space.allocate([...batchShape, rows[0], columns[0]]);
+  const shape = [...batchShape, rows[0], columns[0]];
+  if (aDepth[0] === 0 && !shape.includes(0)) return undefined;
+  const c = space.allocate(shape);
+  if (shape.includes(0)) return c;
   const [aStrides, bStrides] = [a, b].map(({ shape }) => broadcastStrides(shape, c.shape));
   const cStrides = stridesOf(c.shape);
   // An axis along which `b` stays the same only adds rows.

@@ -20,8 +20,9 @@ export function registerKernels(backendName: string): void {
 }
 
 function adapt(name: string, kernel: Kernel, fallback: tf.KernelFunc | undefined): tf.KernelFunc {
-  // The JavaScript kernels give 0 as the mean of nothing, where TensorFlow and PyTorch give NaN.
-  const takesEmpty = !fallback || ["Sum", "Mean", "Max", "Min"].includes(name);
+  // The JavaScript kernels give 0 as the mean of nothing, where TensorFlow and PyTorch give NaN,
+  // and give values for a product with an empty batch.
+  const takesEmpty = !fallback || ["Sum", "Mean", "Max", "Min", "BatchMatMul"].includes(name);
   return (call) => {
     const inputs = Object.entries(call.inputs ?? {}).filter((entry): entry is [string, tf.TensorInfo] => !!entry[1]);
     const tensors = inputs.map(([, tensor]) => tensor);
