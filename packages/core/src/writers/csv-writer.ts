@@ -8,6 +8,8 @@ interface Codec {
   format(cells: string[]): string;
 }
 
+const HEADER_BYTES = 1 << 16;
+
 /** A table with a row for each step and a column for each scalar. A new name widens the whole table. */
 export class CsvWriter implements Writer {
   #file: LineFile | undefined;
@@ -23,6 +25,7 @@ export class CsvWriter implements Writer {
     this.#file = path === undefined ? undefined : new LineFile(path);
     if (!this.#file) return;
     this.#codec = await loadCodec();
+    if (context.step > 0 && this.#cutTail(this.#file, context.step)) return;
     const text = context.step > 0 ? this.#file.read() : "";
     let [header = ["step", "epoch"], ...rows] = this.#codec.parse(text);
     if (header[0] !== "step" || header[1] !== "epoch" || new Set(header).size < header.length) {
@@ -56,6 +59,20 @@ export class CsvWriter implements Writer {
 
   close(): void {
     this.#file?.close();
+  }
+
+  /** Goes on from a file that is as this writer left it, by reading only its header and its end. */
+  #cutTail(file: LineFile, step: number): boolean {
+    const line = /^step,epoch(,[^"\r\n]*)?(?=\n)/.exec(file.readStart(HEADER_BYTES))?.[0];
+    const header = line?.split(",") ?? [];
+    if (line === undefined || new Set(header).size < header.length) return false;
+    const isOwn = (row: string): boolean => /^\d+,[^"\r]*$/.test(row) && row.split(",").length === header.length;
+    // A row that is not ours stops the cut, and is left to the full reading.
+    const last = file.cutAfter((row) => !isOwn(row) || Number.parseInt(row, 10) <= step);
+    if (last === undefined || !isOwn(last)) return false;
+    this.#columns = new Map(header.map((name, index) => [name, index]));
+    this.#last = last.split(",");
+    return true;
   }
 
   #reset(file: LineFile, header: string[], rows: string[][]): void {

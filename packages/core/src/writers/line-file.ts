@@ -17,6 +17,18 @@ export class LineFile {
     return existsSync(this.path) ? decodeText(readFileSync(this.path)) : "";
   }
 
+  /** The first bytes of the file, as UTF-8. */
+  readStart(bytes: number): string {
+    if (!existsSync(this.path)) return "";
+    const descriptor = openSync(this.path, "r");
+    try {
+      const buffer = Buffer.alloc(bytes);
+      return buffer.toString("utf8", 0, readSync(descriptor, buffer));
+    } finally {
+      closeSync(descriptor);
+    }
+  }
+
   /** Makes `lines` the whole file, and opens it for more. */
   reset(lines: readonly string[]): void {
     this.close();

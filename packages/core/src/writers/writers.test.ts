@@ -116,6 +116,16 @@ test("CSV grows columns, and names stay text", async () => {
   ]);
 });
 
+test("CSV is cut in place on a resume, and its earlier rows are not read", async () => {
+  const folder = scratchDir();
+  const file = join(folder, "metrics.csv");
+  await run("Csv", folder, 0, losses(1, 2000, 1));
+  // A full reading would drop this row.
+  writeFileSync(file, readFileSync(file, "utf8").replace("\n5,0,1\n", "\nodd\n"));
+  await run("Csv", folder, 1990, losses(1990, 1991, 2));
+  expect(readFileSync(file, "utf8")).toMatch(/\nodd\n.*\n1989,0,1\n1990,0,2\n1991,0,2\n$/s);
+});
+
 test("CSV goes on from a table that a spreadsheet saved, and moves aside one that is not its own", async () => {
   const folder = scratchDir();
   const file = join(folder, "metrics.csv");
