@@ -107,7 +107,7 @@ export class Registry<Item, Types = Record<string, Record<string, unknown>>, Con
 export function isConfig(value: unknown): boolean {
   if (typeof value === "function") return false;
   if (typeof value !== "object" || value === null) return true;
-  if (!isPlainObject(value)) return false;
+  if (!isPlainObject(value) || Symbol.iterator in value || Symbol.asyncIterator in value) return false;
   return typeof value.type === "string" || !holdsInstance(value, 0);
 }
 

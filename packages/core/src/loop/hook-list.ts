@@ -70,6 +70,16 @@ export class HookList {
     }
   }
 
+  /** Calls `beforeTrain`, also of the hooks that are added meanwhile. */
+  async begin(trainer: unknown): Promise<void> {
+    const begun = new Set<Hook>();
+    const next = (): Hook | undefined => this.ordered.find((hook) => !begun.has(hook));
+    for (let hook = next(); hook; hook = next()) {
+      begun.add(hook);
+      if (hook.beforeTrain) await this.invoke(hook, "beforeTrain", [trainer]);
+    }
+  }
+
   invoke(hook: Hook, method: Phase | "stateDict" | "loadStateDict", args: unknown[]): unknown {
     const fail = (error: unknown): never => {
       throw error instanceof HookError ? error : new HookError(hook.name, method, error);

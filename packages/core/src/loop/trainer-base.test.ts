@@ -77,6 +77,13 @@ describe("the loop", () => {
     await expect(empty.train()).rejects.toThrow(/no batches/);
   });
 
+  test("a hook that beforeTrain adds hears beforeTrain too", async () => {
+    const log = [];
+    const adder = { name: "adder", beforeTrain: (trainer) => trainer.registerHooks([recorder(log)]) };
+    await new Counter({ epochs: 1, hooks: [adder] }).train();
+    expect(log.slice(0, 2)).toEqual(["beforeTrain 0", "beforeEpoch 0"]);
+  });
+
   test("lets timers run", async () => {
     const trainer = new Counter({ steps: 1e9 });
     setTimeout(() => trainer.stop("timer"), 5);

@@ -259,7 +259,7 @@ export abstract class TrainerBase<Batch = unknown> {
 
   /** Calls one method of every hook, in order, with this trainer and `details`. */
   protected callHooks(phase: Phase, ...details: unknown[]): Promise<void> {
-    return this.#hooks.call(phase, this, ...details);
+    return phase === "beforeTrain" ? this.#hooks.begin(this) : this.#hooks.call(phase, this, ...details);
   }
 
   #stamp(step: number): void {

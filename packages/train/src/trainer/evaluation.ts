@@ -1,6 +1,6 @@
 import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import { ConfigError, type TrainerBase } from "@treadle/core";
-import { describeValue } from "@treadle/core/internal";
+import { describeValue, isPlainObject } from "@treadle/core/internal";
 import type { ProcessGroup } from "@treadle/distributed";
 import { tf } from "@treadle/engine";
 import { METRICS, type Metric, type MetricConfig } from "../metrics/metric.js";
@@ -60,7 +60,15 @@ export async function runEvaluation(job: EvaluationJob): Promise<Record<string, 
     }
   }
   // With nothing to average, a loss of 0 would pass for the best ever seen.
-  return Object.assign(fold(tallies, optimizers, Number.NaN), ...metrics.map((metric) => metric.compute()));
+  return Object.assign(fold(tallies, optimizers, Number.NaN), ...metrics.map(scoresOf));
+}
+
+function scoresOf(metric: Metric, index: number): Record<string, number> {
+  const scores: unknown = metric.compute();
+  if (isPlainObject(scores)) return scores as Record<string, number>;
+  throw new ConfigError(
+    `metrics[${index}].compute: expected it to return scores by name, such as { accuracy }; got ${describeValue(scores)}.`,
+  );
 }
 
 async function evaluateBatch(job: EvaluationJob, live: LiveBatch, index: number): Promise<Tally[]> {

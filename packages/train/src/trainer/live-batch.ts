@@ -121,16 +121,19 @@ export async function* liveBatches(
 }
 
 function isHostArray(value: Record<string, unknown>): value is HostArray & Record<string, unknown> {
-  return ArrayBuffer.isView(value.data) && Array.isArray(value.shape);
+  const { data, shape } = value;
+  const isNumbers = ArrayBuffer.isView(data) || (Array.isArray(data) && typeof data[0] === "number");
+  return isNumbers && Array.isArray(shape);
 }
 
 function toTensors(value: unknown): unknown {
   if (!isPlainObject(value)) return value;
   if (isHostArray(value)) {
+    // A collate function may give other kinds of numbers than the default one does.
     const { data, shape } = value;
-    return data instanceof Float32Array
-      ? tf.tensor(data, shape, "float32")
-      : tf.tensor(data instanceof Int32Array ? data : Int32Array.from(data), shape, "int32");
+    if (data instanceof Float32Array || data instanceof Int32Array) return tf.tensor(data, shape);
+    const isFloat = Array.isArray(data) || (data as unknown) instanceof Float64Array;
+    return tf.tensor(isFloat ? Float32Array.from(data) : Int32Array.from(data), shape);
   }
   return mapRecord(value, toTensors);
 }

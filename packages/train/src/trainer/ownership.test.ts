@@ -55,6 +55,40 @@ describeOn("wasm", "what a trainer owns", () => {
     expect(modes.values).toEqual(Array(2).fill([true, false]));
   });
 
+  test("evaluations that are started together take turns, and an evaluation's hook may start another", async () => {
+    let inner: unknown;
+    const nested = {
+      name: "nested",
+      async afterEval(trainer) {
+        if (inner !== undefined) return;
+        inner = null;
+        inner = (await trainer.evaluate({ data: samples(5) })).loss;
+      },
+    };
+    const trainer = toy({ data: { val: samples(1, 1, 1) }, hooks: [nested] });
+    const both = await Promise.all([3, 4].map((w) => trainer.evaluate({ weights: { w: tf.scalar(w) } })));
+    expect([both, inner, trainer.w()]).toEqual([[{ loss: 4 }, { loss: 9 }], 4, 0]);
+  });
+
+  test.each([Float64Array, Array])("a collate's fractions are kept (%#)", async (Kind) => {
+    const seen = collect(({ batch }) => batch.x.arraySync());
+    const collate = () => ({ x: { data: Kind.of(0.5), shape: [1] } });
+    await toy({ steps: 1, data: { collate }, hooks: [seen] }).train();
+    expect(seen.values).toEqual([[0.5]]);
+  });
+
+  test("a hook that trips over an empty share is told so", async () => {
+    const train = { batches: () => [{ batch: undefined, size: 0, globalSize: 1 }] };
+    const hooks = [collect(({ batch }) => batch.x)];
+    await expect(toy({ data: { train }, hooks }).train()).rejects.toThrow(/collect.*share of the batch is empty/s);
+  });
+
+  test("a metric that gives no record is an error", async () => {
+    const metric = { reset() {}, update() {}, stateDict() {}, merge() {}, compute: () => 1 };
+    const trainer = toy({ data: { val: samples(1) }, metrics: [metric] });
+    await expect(trainer.evaluate()).rejects.toThrow(/metrics\[0\]\.compute.*got 1/);
+  });
+
   test("a step that throws part-way leaves the running statistics as they were", async () => {
     const model = new BatchNorm(1);
     const values = () => model.namedWeights().map(({ variable }) => variable.arraySync());
@@ -94,6 +128,18 @@ describeOn("wasm", "going on inside an epoch", () => {
 
     const slower = { name: "slower", beforeTrain: ({ optimizer }) => (optimizer.groups[0].lr = 0.001) };
     expect((await outcome(make(slower)({ runDir, resume: "step-3" })))[1]).toBe(0.001);
+  });
+
+  test("a stream that is stopped inside a pass, or at its end, resumes to the same weight", async () => {
+    const train = { [Symbol.iterator]: () => samples(1, 2, 3, 4, 5).values() };
+    const run = async (options) => {
+      const trainer = toy({ steps: 7, data: { train, val: samples(1) }, resume: "auto", ...options });
+      await trainer.train();
+      return [trainer.w(), trainer.storage.histories().get("val/loss")?.values()];
+    };
+    const runDir = scratchDir();
+    for (const last of [2, 3, 6]) await run({ runDir, hooks: [stopAt(last)] });
+    expect(await run({ runDir })).toEqual(await run({}));
   });
 
   test("a subclass's own batches and runStep are resumed and logged like the trainer's", async () => {

@@ -66,6 +66,15 @@ export function averageBuffers(buffers: readonly NamedWeight[], share: number, g
   }
 }
 
+/** Adds the likely cause to a hook's error on a rank that has no samples in this step. */
+export function explainEmptyShare(error: Error): never {
+  const { message } = error;
+  error.message += "\nThis rank's share of the batch is empty, so `batch` is undefined and there are no `outputs`.";
+  // The stack repeats the message, and is what a failing rank prints.
+  error.stack = error.stack?.replace(message, () => error.message);
+  throw error;
+}
+
 function assign(variable: tf.Variable, values: Float32Array | Int32Array | Uint8Array): void {
   tf.tidy(() => variable.assign(tf.tensor(values, variable.shape, variable.dtype)));
 }

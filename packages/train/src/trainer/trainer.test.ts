@@ -226,6 +226,13 @@ describeOn("wasm", "Trainer", () => {
     expect(trainer.w()).toBe(0);
   });
 
+  test("does not clip a norm of 0.5 that a loss scale of 1024 made large", async () => {
+    const options = { steps: 1, optimizer: { type: "SGD", lr: 1 }, clipGradNorm: 1, lossScale: { initScale: 1024 } };
+    const trainer = toy(options, (_, w) => ({ loss: w.mul(0.5) }));
+    await trainer.train();
+    expect([trainer.w(), trainer.output.gradientNorm]).toEqual([-0.5, 0.5]);
+  });
+
   test("schedules count updates, or steps when told to", async () => {
     for (const [scheduleBy, rates] of [
       ["updates", [1, 2, 2]],

@@ -1,6 +1,6 @@
 import { randomInt } from "node:crypto";
 import { ConfigError, createLogger, type State, TrainerBase, type Writer, type WriterConfig } from "@treadle/core";
-import { PHASES, type Phase } from "@treadle/core/internal";
+import { messageOf, PHASES, type Phase } from "@treadle/core/internal";
 import type { DataSource } from "@treadle/data";
 import { type ProcessGroup, processGroup } from "@treadle/distributed";
 import { type EngineInfo, setSeed, tf, withPrecision } from "@treadle/engine";
@@ -19,6 +19,7 @@ import type { Optimizer } from "../optim/optimizer.js";
 import { buildScheduler, type Scheduler } from "../optim/scheduler.js";
 import { buildOptimizers, createOptimization, scheduleFor, startEngine } from "./build-parts.js";
 import { buildMetrics, runEvaluation } from "./evaluation.js";
+import { EvaluationQueue } from "./evaluation-queue.js";
 import { type LiveBatch, liveBatches } from "./live-batch.js";
 import type { ComputedLoss, LossContext, StepOutput } from "./loss-result.js";
 import { ModelState } from "./model-state.js";
@@ -34,7 +35,7 @@ import {
   type SchedulerSource,
   type TrainerOptions,
 } from "./options.js";
-import { broadcastWeights } from "./rank-sync.js";
+import { broadcastWeights, explainEmptyShare } from "./rank-sync.js";
 import { recordStep } from "./record-step.js";
 import { rehearse } from "./rehearse.js";
 import { Run } from "./run.js";
@@ -77,6 +78,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
   /** @internal The `trainer` entry of the config that this trainer was built from. */
   entry: unknown;
 
+  readonly #evaluations = new EvaluationQueue();
   #seed = 0;
   #weights: ModelState | undefined;
   #metrics: readonly Metric[] = [];
@@ -172,9 +174,8 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
     } catch (error) {
       if (this.worldSize > 1) {
         // The other ranks wait for this one in a collective, and would until their time-out.
-        this.logger.error(
-          error instanceof Error && !(error instanceof ConfigError) ? String(error.stack) : String(error),
-        );
+        const isFault = error instanceof Error && !(error instanceof ConfigError);
+        this.logger.error(isFault ? String(error.stack) : messageOf(error));
         this.group.abort(1);
       }
       throw error;
@@ -254,7 +255,11 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
    * Weighted means of the loss and its metrics over the validation data, and the scores of the `metrics` option.
    * Every rank must call it.
    */
-  async evaluate({ data, metrics, weights }: EvaluateOptions<Batch> = {}): Promise<Record<string, number>> {
+  evaluate(options: EvaluateOptions<Batch> = {}): Promise<Record<string, number>> {
+    return this.#evaluations.add(() => this.#evaluate(options));
+  }
+
+  async #evaluate({ data, metrics, weights }: EvaluateOptions<Batch>): Promise<Record<string, number>> {
     await this.prepare();
     const modelState = this.#weights as ModelState;
     const own = data === undefined ? this.#valLoader : undefined;
@@ -355,7 +360,9 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
       this.#recorded = this.output;
       recordStep(this, this.#live?.loaded.globalSize ?? 1);
     }
-    return super.callHooks(phase, ...details);
+    const call = (): Promise<void> => super.callHooks(phase, ...details);
+    if (this.#live?.loaded.size === 0 && /^(before|after)Step$/.test(phase)) return call().catch(explainEmptyShare);
+    return phase.includes("Eval") ? this.#evaluations.inHooks(call) : call();
   }
 
   protected override async setUp(): Promise<void> {
