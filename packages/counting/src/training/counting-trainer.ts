@@ -36,8 +36,6 @@ export interface CountingTrainerOptions extends RecipeOptions<CountingBatch> {
   valShots?: number;
   /** The share of pixels, drawn anew for each batch, that the loss looks at. Default 0.8. */
   pixelShare?: number;
-  /** Adds this times the mean squared error of the count to the loss. Default 0. */
-  countWeight?: number;
 }
 
 const shotCount = z.int().min(0).max(MOST_SHOTS);
@@ -47,7 +45,6 @@ const ownOptions = recipeOptions.extend({
   shots: z.union([shotCount, shotRange]).default([0, MOST_SHOTS]),
   valShots: shotCount.optional(),
   pixelShare: z.number().positive().max(1).default(0.8),
-  countWeight: z.number().min(0).default(0),
 });
 
 /** The squared error of density maps where `mask` is 1, divided by the number of all pixels. The mask is broadcast. */
@@ -69,8 +66,8 @@ export class CountingTrainer extends Trainer<CountingBatch> {
   declare model: CountingModel;
   readonly #own: z.output<typeof ownOptions>;
 
-  constructor({ shots, valShots, pixelShare, countWeight, baseLr, ...options }: CountingTrainerOptions) {
-    const own = parseOptions(ownOptions, { shots, valShots, pixelShare, countWeight, baseLr });
+  constructor({ shots, valShots, pixelShare, baseLr, ...options }: CountingTrainerOptions) {
+    const own = parseOptions(ownOptions, { shots, valShots, pixelShare, baseLr });
     const { model = { type: "CountingModel" }, metrics = [] } = options;
     const scored = metrics.some((each) => each instanceof CountError || Object(each).type === "CountError");
     const parts = { model, metrics: scored ? metrics : [{ type: "CountError" as const }, ...metrics] };
@@ -93,17 +90,15 @@ export class CountingTrainer extends Trainer<CountingBatch> {
   }
 
   protected computeLoss(batch: CountingBatch, { training }: LossContext): ComputedLoss {
-    const { pixelShare, countWeight } = this.#own;
+    const { pixelShare } = this.#own;
     const density = this.#predict(batch, this.#drawShots(batch, training));
     const count = tf.div(tf.sum(density, [1, 2, 3]), DENSITY_SCALE);
     const mask = training
       ? tf.cast(tf.less(tf.randomUniform(density.shape.slice(1)), pixelShare), "float32")
       : undefined;
-    const error = tf.sub(count, batch.count);
-    const loss = countingLoss(density, batch.density, mask);
     return {
-      loss: countWeight > 0 ? tf.add(loss, tf.mul(tf.mean(tf.square(error)), countWeight)) : loss,
-      metrics: training ? { MAE: tf.mean(tf.abs(error)) } : {},
+      loss: countingLoss(density, batch.density, mask),
+      metrics: training ? { MAE: tf.mean(tf.abs(tf.sub(count, batch.count))) } : {},
       outputs: { density, count },
     };
   }
@@ -131,7 +126,7 @@ function keepingBest({ hooks = [], runDir, data }: CountingTrainerOptions): Coun
 
 declare module "treadle" {
   interface TrainerTypes {
-    CountingTrainer: Pick<CountingTrainerOptions, "shots" | "valShots" | "pixelShare" | "countWeight" | "baseLr">;
+    CountingTrainer: Pick<CountingTrainerOptions, "shots" | "valShots" | "pixelShare" | "baseLr">;
   }
 }
 
