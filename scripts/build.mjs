@@ -31,6 +31,19 @@ async function bundle() {
     external: Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies }),
     logLevel: "warning",
   });
+  // What `treadle report` puts inside its page, for a browser.
+  await build({
+    absWorkingDir: root,
+    entryPoints: {
+      "report-page": source("cli", "report/page/main"),
+      "report-style": "packages/cli/src/report/page/style.css",
+    },
+    outdir: dist,
+    bundle: true,
+    minify: true,
+    target: "es2022",
+    logLevel: "warning",
+  });
   if (existsSync(join(dist, "cli.js"))) chmodSync(join(dist, "cli.js"), 0o755);
 }
 

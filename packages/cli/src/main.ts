@@ -8,6 +8,7 @@ import { evalCommand } from "./commands/eval.js";
 import { inspectCommand } from "./commands/inspect.js";
 import { launchCommand, splitAtScript } from "./commands/launch.js";
 import { listCommand } from "./commands/list.js";
+import { reportCommand } from "./commands/report.js";
 import { setupCommand } from "./commands/setup.js";
 import { trainCommand } from "./commands/train.js";
 import { separateOverrides } from "./config-arguments.js";
@@ -28,6 +29,7 @@ try {
     .command(setupCommand)
     .command(doctorCommand)
     .command(inspectCommand)
+    .command(reportCommand)
     .command(listCommand)
     .command(configCommand)
     .demandCommand(1, "Name a command.")

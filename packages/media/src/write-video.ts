@@ -84,8 +84,12 @@ async function encode(pixels: AsyncIterable<Buffer>, folder: string, program: st
   // When ffmpeg ends early the pipe breaks; its own message says more than that error.
   child.stdin.on("error", () => undefined);
   const closed = once(child, "close");
+  let broken: unknown;
   try {
-    for await (const frame of pixels) if (await new Promise((done) => child.stdin.write(frame, done))) break;
+    for await (const frame of pixels) {
+      broken = await new Promise((done) => child.stdin.write(frame, done));
+      if (broken) break;
+    }
   } catch (error) {
     child.kill("SIGKILL");
     await closed;
@@ -93,7 +97,7 @@ async function encode(pixels: AsyncIterable<Buffer>, folder: string, program: st
   }
   child.stdin.end();
   const [code, signal] = await closed;
-  if (code !== 0) throw new Error(`ffmpeg failed (${signal ?? `exit code ${code}`}): ${said.trim()}`);
+  if (code !== 0 || broken) throw new Error(`ffmpeg failed (${signal ?? `exit code ${code}`}): ${said.trim()}`);
 }
 
 async function progressBar(total: number): Promise<{ update(done: number): void; stop(): void }> {
