@@ -51,8 +51,10 @@ const LARGEST = 3.4028234e38;
 export const logSumExp = ((input: Tensor, axis?: number | number[], keepDims = false) =>
   // The gradient of `max` knows this scope by name.
   scoped("logSumExp__op", () => {
-    const x = float(asTensor(input, "x", "logSumExp"));
-    const shift = core.clipByValue(core.max(x, axis, true), -LARGEST, LARGEST);
+    const x = asTensor(input, "x", "logSumExp");
+    if (x.dtype === "string")
+      throw new Error("Argument 'x' passed to 'logSumExp' must be numeric tensor, but got string tensor");
+    const shift = core.clipByValue(core.max(float(x), axis, true), -LARGEST, LARGEST);
     const logs = core.log(core.sum(core.exp(sub(x, shift)), axis, keepDims));
     return add(logs, core.reshape(shift, logs.shape));
   })) as Core["logSumExp"];
