@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createImage, writeImage } from "treadle/media";
 import { expect, test } from "vitest";
-import { LAUNCHERS, launchCommand, start, succeed } from "../../../test/distributed/jobs.js";
+import { LAUNCHERS, launchCommand, script, start, succeed } from "../../../test/distributed/jobs.js";
 import { needs } from "../../../test/support/needs.js";
 import { scratchDir } from "../../../test/support/scratch.js";
 
@@ -55,7 +55,7 @@ needs(name, mpirun)("two ranks score and dump what one does", async () => {
   const runs = [];
   for (const procs of [1, 2]) {
     const runDir = scratchDir();
-    const { result } = await succeed(launchCommand(mpirun, procs, "packages/text/test/ranks.mjs", runDir));
+    const { result } = await succeed(launchCommand(mpirun, procs, script("text.mjs"), runDir));
     const folder = join(runDir, "test-alignment");
     runs.push({
       result,
