@@ -1,3 +1,4 @@
+import { performance } from "node:perf_hooks";
 import { z } from "zod";
 import { parseOptions } from "../parse-options.js";
 import type { TrainerBase } from "./trainer-base.js";

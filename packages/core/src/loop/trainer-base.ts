@@ -65,13 +65,12 @@ export abstract class TrainerBase<Batch = unknown> {
   #inEpoch = new Set<string>();
   #running = false;
 
-  constructor(options: TrainerBaseOptions) {
+  /** @param lengthIsOptional For a trainer that may never train: a missing length is then refused by `train`. */
+  constructor(options: TrainerBaseOptions, lengthIsOptional = false) {
     const given = parseOptions(baseOptions.loose(), options);
-    if (given.epochs === undefined && given.steps === undefined) {
-      throw new ConfigError("The run has no length. Give `epochs` or `steps`, for example `epochs: 3`.");
-    }
     this.epochs = given.epochs;
     this.#steps = given.steps;
+    if (!lengthIsOptional) this.#checkLength();
     this.logger = createLogger({ level: given.logLevel });
     this.stop = this.stop.bind(this);
     this.#hooks.add(options.hooks ?? []);
@@ -92,6 +91,7 @@ export abstract class TrainerBase<Batch = unknown> {
   /** Trains until the run's length is reached or `stop` is called. Called again after a stop, it goes on. */
   async train(): Promise<void> {
     if (this.#running) throw new Error("train() is already running. Await it before calling it again.");
+    this.#checkLength();
     this.#running = true;
     this.stopReason = undefined;
     try {
@@ -260,6 +260,11 @@ export abstract class TrainerBase<Batch = unknown> {
   /** Calls one method of every hook, in order, with this trainer and `details`. */
   protected callHooks(phase: Phase, ...details: unknown[]): Promise<void> {
     return phase === "beforeTrain" ? this.#hooks.begin(this) : this.#hooks.call(phase, this, ...details);
+  }
+
+  #checkLength(): void {
+    if (this.epochs !== undefined || this.#steps !== undefined) return;
+    throw new ConfigError("The run has no length. Give `epochs` or `steps`, for example `epochs: 3`.");
   }
 
   #stamp(step: number): void {

@@ -1,3 +1,4 @@
+import { performance } from "node:perf_hooks";
 import { type Every, formatDuration, type History, Pace, z } from "@treadle/core";
 import { drawsOn, resolveLogLevel } from "@treadle/core/internal";
 import type { SingleBar } from "cli-progress";

@@ -1,3 +1,4 @@
+import { performance } from "node:perf_hooks";
 import { z } from "@treadle/core";
 import { HOOKS, type Hook } from "./hook.js";
 

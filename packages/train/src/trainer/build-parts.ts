@@ -33,6 +33,12 @@ export function buildOptimizers(source: OptimizerSource, model: Model): Record<s
   });
 }
 
+/** What an evaluation passes to `computeLoss` as `optimizer`, in turn: nothing, unless there are several. */
+export function lossNames(optimizers: Trainer["optimizers"]): (string | undefined)[] {
+  const names = Object.keys(optimizers).filter((name) => name !== ONLY);
+  return names.length === 0 ? [undefined] : names;
+}
+
 /** The schedule that the `scheduler` option gives the optimizer `name`. */
 export function scheduleFor(
   option: SchedulerSource | Record<string, SchedulerSource> | undefined,

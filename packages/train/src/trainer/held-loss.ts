@@ -34,9 +34,10 @@ export class HeldLoss {
     try {
       const data = packed.dataSync();
       let next = 0;
-      const [weight, ...rest] = numbers.map((value) => (typeof value === "number" ? value : data[next++]));
-      const values = Object.fromEntries(this.#names.map((name, index) => [name, rest[index]]));
-      return { weight: checkWeight(weight), values, extra: rest[this.#names.length] };
+      const all = numbers.map((value) => (typeof value === "number" ? value : data[next++]));
+      const values: Record<string, number> = {};
+      for (const [index, name] of this.#names.entries()) values[name] = all[index + 1];
+      return { weight: checkWeight(all[0]), values, extra: all[all.length - 1] };
     } finally {
       packed.dispose();
     }

@@ -91,7 +91,10 @@ export class Optimization {
     let isApplied = false;
     try {
       const local = localGradients({
-        ...this.parts,
+        precision: this.parts.precision,
+        syncBatchNorm: this.parts.syncBatchNorm,
+        group,
+        spans,
         parameters: optimizer.parameters,
         pieces: this.#pieces(request),
         globalSize: request.live.loaded.globalSize,

@@ -31,6 +31,7 @@ export class SupervisedTrainer extends Trainer {
     const own = parseOptions(supervisedOptions, { loss, input, target });
     this.#loss = LOSSES.build(own.loss as LossConfig, undefined, "loss");
     this.#fields = [own.input, own.target];
+    if (new.target === SupervisedTrainer) this.entry = { type: "SupervisedTrainer", ...own };
   }
 
   protected computeLoss(batch: Record<string, tf.Tensor>, { training }: LossContext): ComputedLoss {

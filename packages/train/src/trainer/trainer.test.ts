@@ -270,6 +270,7 @@ describeOn("wasm", "Trainer", () => {
       [120, true, true],
     ]);
     expect(JSON.parse(readFileSync(join(runDir, "config.json"), "utf8"))).toMatchObject({
+      trainer: "[Toy]",
       seed: 0,
       optimizer: { type: "SGD", momentum: 0 },
     });
@@ -377,6 +378,13 @@ describeOn("wasm", "Trainer", () => {
       [0, 2, 0],
     ]);
     expect(existsSync(runDir)).toBe(false);
+  });
+
+  test("needs neither an optimizer nor a length to evaluate", async () => {
+    const trainer = toy({ optimizer: undefined, epochs: undefined, data: { val: samples(3) } });
+    expect(await trainer.evaluate()).toEqual({ loss: 9 });
+    await expect(trainer.train()).rejects.toThrow(/no length/);
+    expect(() => toy({ epochs: undefined })).toThrow(/no length/);
   });
 
   test("a config alone trains a stock model with a stock loss", async () => {

@@ -17,7 +17,7 @@ import type { Gradients } from "../optim/gradients.js";
 import { LossScaler } from "../optim/loss-scaler.js";
 import type { Optimizer } from "../optim/optimizer.js";
 import { buildScheduler, type Scheduler } from "../optim/scheduler.js";
-import { buildOptimizers, createOptimization, scheduleFor, startEngine } from "./build-parts.js";
+import { buildOptimizers, createOptimization, lossNames, scheduleFor, startEngine } from "./build-parts.js";
 import { buildMetrics, runEvaluation } from "./evaluation.js";
 import { EvaluationQueue } from "./evaluation-queue.js";
 import { type LiveBatch, liveBatches } from "./live-batch.js";
@@ -75,8 +75,8 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
   scaler!: LossScaler;
   /** The `Evaluator` hook's newest scores. */
   scores: { step: number; values: Record<string, number> } | undefined;
-  /** @internal The `trainer` entry of the config that this trainer was built from. */
-  entry: unknown;
+  /** @internal The `trainer` entry of `config.json`. A class shows by its name in brackets, which no config accepts. */
+  entry: unknown = this.constructor;
 
   readonly #evaluations = new EvaluationQueue();
   #seed = 0;
@@ -94,7 +94,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
 
   constructor(options: TrainerOptions<Batch>) {
     const resolved = resolveOptions(options);
-    super(resolved as ConstructorParameters<typeof TrainerBase>[0]);
+    super(resolved as ConstructorParameters<typeof TrainerBase>[0], resolved.optimizer === undefined);
     this.options = resolved;
     this.runDir = resolved.runDir;
     this.rank = this.group.rank;
@@ -235,7 +235,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
     if (this.#weights) return;
     const folder = await openRunFolder({ ...this.options, group: this.group, logger: this.logger, readOnly: true });
     try {
-      await this.#assemble(folder.resumed?.state);
+      await this.#assemble(folder.resumed?.state, { trains: false });
       const { state } = folder.resumed ?? {};
       // Hooks that only training has are not here to take their state.
       const present = ([name]: [string, unknown]): boolean => this.hooks.some((hook) => hook.name === name);
@@ -277,7 +277,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
         const scores = await runEvaluation({
           loader,
           metrics: metrics ? buildMetrics(metrics) : this.#metrics,
-          optimizers: Object.keys(this.optimizers).map((name) => (name === ONLY ? undefined : name)),
+          optimizers: lossNames(this.optimizers),
           microBatchSize: this.options.data?.microBatchSize,
           group: this.group,
           spans: this.spans,
@@ -373,7 +373,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
     this.#run = run;
     this.logger = run.logger;
     const resumed = this.#hasTrained ? undefined : run.resumed;
-    const engine = await this.#assemble(resumed?.state);
+    const engine = await this.#assemble(resumed?.state, { trains: true });
 
     this.#trainLoader = await openLoader(this, await this.buildTrainLoader(), "train");
     const val = await this.buildValLoader();
@@ -414,7 +414,10 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
   }
 
   /** Starts the engine, settles the seed, and builds what both training and evaluation need. */
-  async #assemble(saved: State | undefined): Promise<EngineInfo> {
+  async #assemble(saved: State | undefined, { trains }: { trains: boolean }): Promise<EngineInfo> {
+    const hasOptimizer =
+      this.options.optimizer !== undefined || this.buildOptimizer !== Trainer.prototype.buildOptimizer;
+    if (trains && !hasOptimizer) required(undefined, "optimizer", "buildOptimizer");
     const engine = await startEngine(this.options);
     if (this.#weights && !saved) return engine;
     const seed = this.options.seed ?? (saved?.run as RunIdentity | undefined)?.seed ?? getSeed() ?? randomInt(2 ** 31);
@@ -424,7 +427,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
     selectRandomStream(this.#seed, STREAM.build);
     this.model = await this.buildModel();
     const weights = namedWeights(this.model);
-    this.optimizers = buildOptimizers(await this.buildOptimizer(), this.model);
+    if (hasOptimizer) this.optimizers = buildOptimizers(await this.buildOptimizer(), this.model);
     this.#metrics = buildMetrics(this.options.metrics);
     if (this.options.weights && !saved) await loadWeights(this.model, this.options.weights, { logger: this.logger });
     broadcastWeights(weights, this.group);
@@ -447,7 +450,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
   /** @internal Lends `use` a way to take steps that no hook, log or file hears of, and then undoes them. */
   async rehearse(use: (takeStep: () => Promise<StepOutput>) => Promise<void>): Promise<void> {
     if (this.#trainLoader) throw new Error("This cannot run during train(). Call it before.");
-    await this.#assemble(undefined);
+    await this.#assemble(undefined, { trains: true });
     const loader = await openLoader(this, await this.buildTrainLoader(), "train");
     try {
       const optimization = createOptimization(this, {}, await this.buildScaler());
