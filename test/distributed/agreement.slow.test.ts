@@ -64,7 +64,7 @@ describe.each(LAUNCHERS)("$name", ({ name, mpirun }) => {
         [true, 32768],
         [false, 32768],
       ]);
-      expect([first.stopped.step, first.meter]).toEqual([2, 2]);
+      expect([first.stopped.step, first.counted, first.meter]).toEqual([2, 0.2, 2]);
     });
   }
 });

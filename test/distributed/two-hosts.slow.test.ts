@@ -47,6 +47,8 @@ function makeHosts() {
   return { agent, onFirst, bytesReceived };
 }
 
+let alone: ReturnType<typeof succeed> | undefined;
+
 for (const { name, mpirun } of LAUNCHERS) {
   needs(`${name} and the right to make network namespaces`, mpirun && canMakeHosts)(
     `two hosts on ${name}`,
@@ -66,7 +68,8 @@ for (const { name, mpirun } of LAUNCHERS) {
       expect(bytesReceived()).toBeGreaterThan(400_000);
 
       const two = await across(script("resumable.mjs"), scratchDir(), "exact");
-      const one = await succeed(launchCommand(mpirun, 1, script("resumable.mjs"), scratchDir(), "exact"));
+      alone ??= succeed(launchCommand(mpirun, 1, script("resumable.mjs"), scratchDir(), "exact"));
+      const one = await alone;
       expect(two.output).toContain("in 2 processes");
       expect(largestGap(two.result.weights, one.result.weights)).toBeLessThan(1e-5);
     },

@@ -3,6 +3,7 @@
 import { createHash } from "node:crypto";
 import { fileURLToPath } from "node:url";
 import { BatchNorm, Conv2d, crossEntropy, Dropout, Linear, readCheckpoint, Sequential, Trainer, tf } from "treadle";
+import { noisyImages } from "./noisy-images.mjs";
 
 const module = fileURLToPath(new URL("noisy-images.mjs", import.meta.url));
 
@@ -12,7 +13,8 @@ export class FullRun extends Trainer {
     super({
       data: {
         train: { module, export: "noisyImages", options: { length: 37 } },
-        val: { module, export: "noisyImages", options: { length: 8 } },
+        // Not by name, so that no process starts a second worker for one batch.
+        val: noisyImages({ length: 8 }),
         batchSize: 8,
         microBatchSize: 4,
         ...data,

@@ -41,6 +41,18 @@ async function scalar(values, { val, hooks = [], masks, ...options } = {}) {
   return { w: w.dataSync()[0], seen, step: trainer.step, mean: val && (await trainer.evaluate()).mean };
 }
 
+/** The score of a metric with state, on samples of which those marked 1 are classed right. */
+async function countRight(marks) {
+  class Fixed extends Trainer {
+    computeLoss({ x }) {
+      return { loss: x.mean(), outputs: { logits: x } };
+    }
+  }
+  const val = marks.map((y) => ({ x: Float32Array.of(0, 1), y }));
+  const options = { model: { w: tf.variable(tf.scalar(0)) }, metrics: [{ type: "Accuracy" }], logLevel };
+  return (await new Fixed({ ...options, data: { val, batchSize: 4 } }).evaluate()).accuracy;
+}
+
 const meter = new SmoothedValue();
 for (let value = group.rank; value < 5; value += group.worldSize) meter.update(value);
 meter.synchronize(group);
@@ -56,6 +68,8 @@ const all = group.allGather({
   weighted: await scalar([1, 2, 0, 9, 0, 0, 0, 0], { val: [1], masks: true }),
   overflow: await scalar([1, 1, 1, 1, 1, 1, 1, Infinity, 2], { lossScale: true }),
   stopped: await scalar(Array(20).fill(1), { hooks: [stopper] }),
+  // The last batch leaves every rank but one with nothing.
+  counted: await countRight([1, 0, 0, 0, 0]),
   meter: meter.globalAvg,
 });
 if (group.rank === 0) console.log(`RESULT ${JSON.stringify(all)}`);

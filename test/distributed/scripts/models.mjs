@@ -1,4 +1,8 @@
+import { setFlagsFromString } from "node:v8";
 import { createRng, randomNormal, Trainer, tf } from "treadle";
+
+// These processes live too briefly to earn back the cost of V8's optimizing compiler.
+setFlagsFromString("--no-opt");
 
 /** With batches of 8, the last of these 25 samples is alone in its batch, so every rank but one has nothing. */
 export const samples = {
