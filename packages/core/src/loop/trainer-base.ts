@@ -145,22 +145,18 @@ export abstract class TrainerBase<Batch = unknown> {
 
   /** Lets hooks set up an epoch that is under way, and undoes what that does to the state, which has seen it once. */
   async #repeatBeforeEpoch(): Promise<void> {
-    const { state, release } = await this.holdState();
-    try {
-      await this.callHooks("beforeEpoch");
-      const again = this.hooks.filter(
-        ({ name, beforeEpoch, loadStateDict }) => beforeEpoch && loadStateDict && this.#inEpoch.has(name),
-      );
-      const hooks = Object.entries(state.hooks as State).filter(([name]) => again.some((hook) => hook.name === name));
-      await this.restore({ ...state, hooks: Object.fromEntries(hooks) });
-    } finally {
-      release?.();
-    }
+    const state = await this.holdState();
+    await this.callHooks("beforeEpoch");
+    const again = this.hooks.filter(
+      ({ name, beforeEpoch, loadStateDict }) => beforeEpoch && loadStateDict && this.#inEpoch.has(name),
+    );
+    const hooks = Object.entries(state.hooks as State).filter(([name]) => again.some((hook) => hook.name === name));
+    await this.restore({ ...state, hooks: Object.fromEntries(hooks) });
   }
 
-  /** @internal A `snapshot` that stays as it is until `release`. */
-  protected async holdState(): Promise<{ state: State; release?(): void }> {
-    return { state: copyState(await this.snapshot()) };
+  /** @internal A `snapshot` that stays as it is until the next step starts. */
+  protected async holdState(): Promise<State> {
+    return copyState(await this.snapshot());
   }
 
   /** Runs the tasks of `atBoundary`, and says whether the run ends here. */

@@ -130,6 +130,16 @@ describeOn("wasm", "going on inside an epoch", () => {
     expect((await outcome(make(slower)({ runDir, resume: "step-3" })))[1]).toBe(0.001);
   });
 
+  test("a hook may keep the tensors of its state for beforeTrain, and they are gone after the run", async () => {
+    const runDir = scratchDir();
+    const own = tf.scalar(7);
+    const late = { name: "late", stateDict: () => own, loadStateDict: (saved) => (late.saved = saved) };
+    await toy({ runDir, hooks: [late, stopAt(1)] }).train();
+    const seen = collect(() => late.saved.arraySync(), "beforeTrain");
+    await toy({ runDir, resume: true, hooks: [late, seen] }).train();
+    expect([seen.values, late.saved.isDisposed]).toEqual([[7], true]);
+  });
+
   test("a stream that is stopped inside a pass, or at its end, resumes to the same weight", async () => {
     const train = { [Symbol.iterator]: () => samples(1, 2, 3, 4, 5).values() };
     const run = async (options) => {

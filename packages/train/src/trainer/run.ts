@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { createLogger, type Logger, type LogLevel, type State } from "@treadle/core";
 import type { ProcessGroup } from "@treadle/distributed";
+import { tf } from "@treadle/engine";
 import { openRunFolder } from "../checkpoint/run-folder.js";
 import { saveConfig } from "./save-config.js";
 import { SignalWatch } from "./signals.js";
@@ -18,6 +19,7 @@ type Folder = Awaited<ReturnType<typeof openRunFolder>>;
 export class Run {
   writers: WriterSet | undefined;
   #signals: SignalWatch | undefined;
+  readonly #held: tf.Tensor[] = [];
   readonly #cleanUps: (() => void)[] = [];
 
   private constructor(
@@ -55,7 +57,6 @@ export class Run {
 
   /** Marks the point after which the folder is changed: everything before it may still fail and leave it as it was. */
   begin(config: Record<string, unknown>): void {
-    this.folder.resumed?.dispose();
     this.folder.begin();
     if (this.options.runDir !== undefined && this.group.rank === 0) saveConfig(this.options.runDir, config);
   }
@@ -75,9 +76,22 @@ export class Run {
     this.#cleanUps.push(cleanUp);
   }
 
+  /** A copy of `tensor` that lives until `releaseState`. */
+  hold(tensor: tf.Tensor): tf.Tensor {
+    const copy = tf.clone(tensor);
+    this.#held.push(copy);
+    return copy;
+  }
+
+  /** Frees the tensors of the states that were restored. Hooks may use them up to the first step. */
+  releaseState(): void {
+    this.folder.resumed?.dispose();
+    for (const tensor of this.#held.splice(0)) tensor.dispose();
+  }
+
   async close(): Promise<void> {
     try {
-      this.folder.resumed?.dispose();
+      this.releaseState();
       await this.writers?.close();
       await this.folder.close();
     } finally {

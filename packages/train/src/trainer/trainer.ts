@@ -3,7 +3,7 @@ import { ConfigError, createLogger, type State, TrainerBase, type Writer, type W
 import { messageOf, PHASES, type Phase } from "@treadle/core/internal";
 import type { DataSource } from "@treadle/data";
 import { type ProcessGroup, processGroup } from "@treadle/distributed";
-import { type EngineInfo, setSeed, tf, withPrecision } from "@treadle/engine";
+import { type EngineInfo, setSeed, type tf, withPrecision } from "@treadle/engine";
 import { getSeed, selectRandomStream } from "@treadle/engine/internal";
 import { type Model, mapTensors, namedWeights, setTraining } from "@treadle/nn";
 import { rememberModes } from "@treadle/nn/internal";
@@ -345,17 +345,16 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
   }
 
   /** @internal */
-  protected override async holdState(): Promise<{ state: State; release(): void }> {
+  protected override async holdState(): Promise<State> {
     // Putting the state back drops the records that wait.
     await this.flushWriters();
-    const clones: tf.Tensor[] = [];
-    const state = mapTensors((await super.holdState()).state, (tensor) => clones[clones.push(tf.clone(tensor)) - 1]);
-    return { state, release: () => tf.dispose(clones) };
+    return mapTensors(await super.holdState(), (tensor) => (this.#run as Run).hold(tensor));
   }
 
   protected override callHooks(phase: Phase, ...details: unknown[]): Promise<void> {
     // Hooks draw the same numbers whether or not the run was resumed just before.
     selectRandomStream(this.#seed, STREAM.hooks, this.step, this.rank, PHASES.indexOf(phase));
+    if (phase === "beforeStep") this.#run?.releaseState();
     if (phase === "afterStep" && this.output !== this.#recorded) {
       this.#recorded = this.output;
       recordStep(this, this.#live?.loaded.globalSize ?? 1);
