@@ -23,7 +23,11 @@ export const EXCLUSIONS: Record<string, string[]> = {
     "mirrorPad > grad",
     "mirrorPad > gradient with clones",
   ],
-  "It expects an error for a gradient that Treadle computes": [
+  "It expects an error for what Treadle computes": [
+    "softmax > 2D, dim=0 throws error",
+    "einsum > more than two input tensors throws error",
+    "logSoftmax > 2D, axis=0 throws error",
+    "einsum > 2d matrix calculate trace: duplicate axes not implemented yet",
     "depthwiseConv2d gradients > throws error on dilations > 1",
   ],
   "It pins a shortcut of tfjs's that returns the input of a padded, strided 1x1 pooling": [
@@ -36,9 +40,9 @@ export const EXCLUSIONS: Record<string, string[]> = {
   "It is written for the backends that fill such indices with zero, and asks its test runner which is in use": [
     "gather > fills with zero when index is out of bound",
   ],
-  "TensorFlow's result with a NaN differs: pooling passes it on, and softmax keeps it to its own element": [
+  "TensorFlow's pooling with indices passes a NaN on, as PyTorch's does": [
     "maxPoolWithArgmax > [x=[1,3,3,1] f=[2,2] s=1 ignores NaNs",
-    "softmax > Propagates NaNs",
   ],
+  "The error has other words": ["einsum > incorrect equation throws error"],
   "The result differs in its last bit from that of a float64 tangent": ["tan > numbers exceed float32 precision"],
 };

@@ -1,3 +1,4 @@
+import "./patches/fused-lstm-layer.js";
 import "./patches/normalization-layers.js";
 
 export { flush, supportsPrecision } from "./backend-extensions.js";

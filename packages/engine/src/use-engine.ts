@@ -73,6 +73,6 @@ async function startOnLibrary(options: EngineOptions): Promise<EngineInfo> {
   try {
     return await startNative(library, options);
   } catch (cause) {
-    throw new EngineError(explainLoadFailure(library, cause), { cause });
+    throw cause instanceof EngineError ? cause : new EngineError(explainLoadFailure(library, cause), { cause });
   }
 }

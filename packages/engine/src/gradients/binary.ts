@@ -1,5 +1,6 @@
 import type { Tensor } from "@tensorflow/tfjs-core";
-import { core } from "../patches/core.js";
+import type { BackendExtensions } from "../backend-extensions.js";
+import { core, engine } from "../patches/core.js";
 import { add, byParts, div, expand, filled, float, masked, mul, neg, sub, unbroadcast } from "./basics.js";
 import { conjugate } from "./complex.js";
 import type { Rule, Rules } from "./rule.js";
@@ -24,6 +25,10 @@ function shareOf(a: Tensor, b: Tensor): Tensor {
 }
 
 function powerBase(dy: Tensor, a: Tensor, b: Tensor): Tensor {
+  // A backend has quick forms of small powers, but only for an exponent that it is given as a number.
+  const backend = engine.backend as BackendExtensions;
+  const exponent = b.rank === 0 && !activeTape() ? backend.peek?.(b.dataId)?.[0] : undefined;
+  if (exponent) return mul(mul(dy, exponent), core.pow(float(a), exponent - 1));
   // 0 to the power 0 has gradient 0, not 0 times infinity. The test on `a` matters only to the next order.
   const zero = core.equal(b, 0);
   const constant = activeTape() ? core.logicalAnd(zero, core.equal(a, 0)) : zero;

@@ -142,6 +142,12 @@ describeOn("native", "deferred execution", () => {
     expect(flush).not.toThrow();
   });
 
+  test("a window larger than its input is refused where it is called", () => {
+    expect(() => tf.conv2d(tf.ones<tf.Rank.R4>([1, 2, 2, 1]), tf.ones([5, 5, 1, 1]), 1, "valid")).toThrow(
+      /Conv2D\(x: float32\[1,2,2,1\].*larger than the input/,
+    );
+  });
+
   test("op by op, the failure comes from the call itself", async () => {
     await useEngine("native", { opByOp: true });
     const before = tf.memory().numTensors;
@@ -180,6 +186,31 @@ describeOn("native", "deferred execution", () => {
         .grad((x) => x.relu6().sqrt().sum())(tf.tensor1d([-1, 4]))
         .arraySync(),
     ).toEqual([0, 0.25]);
+  });
+
+  test("a NaN spreads over its row of a softmax", () => {
+    const rows = tf
+      .softmax([
+        [1, NaN, 0],
+        [1, Infinity, 0],
+        [-Infinity, -Infinity, -Infinity],
+        [0, -Infinity, 0],
+      ])
+      .arraySync();
+    expect(rows).toEqual([...Array(3).fill([NaN, NaN, NaN]), [0.5, 0, 0.5]]);
+  });
+
+  test("tensors with more axes than TensorFlow's kernels take still work", async () => {
+    spyOnWarnings();
+    const f = (x: tf.Tensor, y: tf.Tensor) =>
+      tf.where(y.greater(0), x.mul(y), y).softmax().slice(0, 1).square().sum([1, 3, 5]).sum();
+    const compute = () =>
+      tf
+        .grads(f)([wave([2, 2, 2, 2, 2, 2, 2]), wave([1, 2, 1, 2, 1, 2, 1], 1)])
+        .flatMap((x) => [...x.dataSync()]);
+    const actual = compute();
+    await tf.setBackend("cpu");
+    expect(actual).toEqual(compute().map((value) => expect.closeTo(value, 4)));
   });
 
   test("a GPU that is not there is an error that says what to do", async ({ skip }) => {

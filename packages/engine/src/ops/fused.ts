@@ -12,12 +12,14 @@ export function canFuse(name: string, x: tf.Tensor, ...perChannel: (tf.Tensor | 
 }
 
 /**
- * Declares a kernel that a backend may have, and gives a function that runs it. Its first output is differentiated
- * by the kernel `name + "Grad"`, which takes `dy` and the same inputs and gives one gradient for each of `inputNames`.
+ * Declares a kernel that a backend may have, and gives a function that runs it. The kernel `name + "Grad"` takes the
+ * same inputs, and the gradients of the first `differentiated` outputs as `dy`, `dy1`... It gives one gradient for
+ * each of `inputNames`.
  */
 export function fusedKernel<Name extends string>(
   name: string,
   inputNames: readonly Name[],
+  differentiated = 1,
 ): (inputs: Record<Name, tf.Tensor | undefined>, attrs?: tf.NamedAttrMap) => tf.Tensor[] {
   const run = (kernel: string, inputs: object, attrs?: tf.NamedAttrMap): tf.Tensor[] =>
     [tf.engine().runKernel<tf.Tensor | tf.Tensor[]>(kernel, inputs as tf.NamedTensorMap, attrs)].flat();
@@ -26,7 +28,8 @@ export function fusedKernel<Name extends string>(
     inputsToSave: [...inputNames],
     gradFunc(dys, saved, attrs) {
       const inputs = Object.fromEntries(inputNames.map((key, index) => [key, saved[index]]));
-      const gradients = run(`${name}Grad`, { dy: [dys].flat()[0], ...inputs }, attrs);
+      for (const [index, dy] of [dys].flat().slice(0, differentiated).entries()) inputs[`dy${index || ""}`] = dy;
+      const gradients = run(`${name}Grad`, inputs, attrs);
       return Object.fromEntries(inputNames.map((key, index) => [key, () => gradients[index]]));
     },
   });

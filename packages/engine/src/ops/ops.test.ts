@@ -151,6 +151,31 @@ describeEngines("fused ops", () => {
     );
   });
 
+  test.each([
+    { recurrentActivation: "sigmoid", returnSequences: true },
+    { recurrentActivation: "hardSigmoid", goBackwards: true, returnState: true, useBias: false },
+    { recurrentActivation: "sigmoid", goBackwards: true, returnSequences: true, returnState: true },
+  ] as const)(
+    "an LSTM layer with %o equals its cell run step by step",
+    ({ recurrentActivation, useBias, ...options }) => {
+      const cell = { units: 4, recurrentActivation, useBias };
+      const layers = [
+        tf.layers.lstm({ ...cell, ...options }),
+        tf.layers.rnn({ cell: tf.layers.lstmCell(cell), ...options }),
+      ];
+      const inputs = [wave([2, 5, 3]), wave([2, 4], 1), wave([2, 4], 2)].map((x) => tf.variable(x));
+      const [fused, stepwise] = layers.map((layer) => {
+        layer.build([2, 5, 3]);
+        layer.setWeights(layer.weights.map(({ shape }, index) => wave(shape as number[], index).div(2)));
+        const outputs = (initialState?: tf.Tensor[]) => [layer.call(inputs[0], { initialState })].flat();
+        const loss = () => tf.addN(outputs(inputs.slice(1)).map((y, i) => y.mul(wave(y.shape, i)).sum<tf.Scalar>()));
+        const variables = [...inputs, ...layer.weights.map((weight) => weight.read() as tf.Variable)];
+        return [...outputs(), ...Object.values(tf.variableGrads(loss, variables).grads)];
+      });
+      expectClose(fused, stepwise);
+    },
+  );
+
   test("the sum of squares covers every tensor, and passes on what is not finite", () => {
     expect(sumOfSquares([tf.tensor([[1, 2]]), tf.scalar(3), tf.zeros([0])]).arraySync()).toBe(14);
     expect(sumOfSquares([tf.tensor([1, NaN])]).arraySync()).toBeNaN();

@@ -27,11 +27,11 @@ export function replaceCall<Layer>(
     x: Tensor,
     options: CallOptions,
     stock: (layer: Layer, x: Tensor) => Tensor,
-  ) => Tensor | undefined,
+  ) => Tensor | Tensor[] | undefined,
 ): void {
   const { prototype } = classNamed(className);
   const stock = prototype.call;
-  prototype.call = function (this: Layer, inputs: Tensor | Tensor[], options: CallOptions = {}): Tensor {
+  prototype.call = function (this: Layer, inputs: Tensor | Tensor[], options: CallOptions = {}): Tensor | Tensor[] {
     const [x, ...more] = Array.isArray(inputs) ? inputs : [inputs];
     if (more.length > 0) return stock.call(this, inputs, options);
     const callStock = (layer: Layer, input: Tensor): Tensor => stock.call(layer, input, options);

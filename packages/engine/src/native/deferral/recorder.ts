@@ -1,3 +1,4 @@
+import { opsOf } from "../graph/term.js";
 import { optimize } from "../optimize/optimize.js";
 import { type Target, targetOf } from "../optimize/target.js";
 import { TensorFlowError } from "../runtime/libtensorflow.js";
@@ -9,10 +10,10 @@ import { describe, type Signature, type TensorSpec } from "./signature.js";
 import { type Call, Value } from "./value.js";
 import type { ValueStore } from "./value-store.js";
 
-/** The cache holds functions of this many calls in all. */
-const CACHED_CALLS = 100_000;
-/** What a function costs to keep beyond its calls, counted in calls. */
-const FUNCTION_WEIGHT = 100;
+/** The cache holds functions of this many ops in all. */
+const CACHED_OPS = 200_000;
+/** What a function costs to keep beyond its ops, counted in ops. */
+const FUNCTION_WEIGHT = 200;
 
 /** Holds the kernel calls that have not run yet, and runs them as one cached function. */
 export class Recorder {
@@ -34,7 +35,7 @@ export class Recorder {
     this.#runtime = runtime;
     this.#store = store;
     this.#target = targetOf(runtime);
-    this.#functions = new SequenceCache(CACHED_CALLS, (callable) => runtime.remove(callable));
+    this.#functions = new SequenceCache(CACHED_OPS, (callable) => runtime.remove(callable));
   }
 
   get pendingCalls(): number {
@@ -106,7 +107,11 @@ export class Recorder {
   #build(made: Plan): Callable {
     const { graph, threading } = optimize(graphOf(made), this.#target);
     this.counts.built++;
-    return this.#functions.add(this.#key, this.#runtime.define(graph, threading), made.calls.length + FUNCTION_WEIGHT);
+    return this.#functions.add(
+      this.#key,
+      this.#runtime.define(graph, threading),
+      opsOf(graph).length + FUNCTION_WEIGHT,
+    );
   }
 
   /** Each call ran alone, so the values are good, and the fault lay in running them together. */

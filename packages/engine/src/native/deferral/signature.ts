@@ -1,7 +1,7 @@
 import type { DataType } from "@tensorflow/tfjs-core";
 import type { Precision } from "../../backend-extensions.js";
 import { filled } from "../graph/build.js";
-import { isEmpty, parameter, type Shape, type Term } from "../graph/term.js";
+import { isEmpty, type Operand, parameter, type Shape, type Term } from "../graph/term.js";
 import type { Kernel } from "../kernels/kernel.js";
 import { SequenceCache, SequenceKey } from "./sequence-cache.js";
 
@@ -72,16 +72,26 @@ export class Signatures {
     const lower = (terms: readonly Term[]): ReturnType<Kernel["lower"]> =>
       kernel.lower(Object.fromEntries(terms.map((term, index) => [inputs[index].name, term])), attrs, precision);
     const trial = inputs.some(({ dtype }) => dtype === "string") ? undefined : lower(inputs.map(parameter));
+    const outputs = trial ? listOf(trial).map(({ shape, dtype }) => ({ shape, dtype: dtype as DataType })) : undefined;
+    const impossible = outputs?.find(({ shape }) => !shape.every((length) => Number.isInteger(length) && length >= 0));
+    if (impossible) {
+      throw new Error(
+        `${describe({ name, inputs })} would have the shape [${impossible.shape}]. ` +
+          "Check its sizes, strides and padding: is a window larger than the input?",
+      );
+    }
     return {
       id: this.#made++,
       name,
       inputs,
-      outputs: trial && [trial].flat().map(({ shape, dtype }) => ({ shape, dtype: dtype as DataType })),
+      outputs,
       list: Array.isArray(trial),
-      lower: (terms) => [lower(terms) as Term | Term[]].flat().map(unlessEmpty),
+      lower: (terms) => listOf(lower(terms) as Operand).map(unlessEmpty),
     };
   }
 }
+
+const listOf = (terms: Operand): readonly Term[] => ("op" in terms ? [terms] : terms);
 
 /** Many of TensorFlow's kernels refuse to make an empty tensor, and there is nothing to compute. */
 function unlessEmpty(term: Term): Term {
@@ -89,6 +99,6 @@ function unlessEmpty(term: Term): Term {
 }
 
 /** Such as `GatherV2(x: float32[3,2], indices: int32[4])`. */
-export function describe({ name, inputs }: Signature): string {
+export function describe({ name, inputs }: Pick<Signature, "name" | "inputs">): string {
   return `${name}(${inputs.map((input) => `${input.name}: ${input.dtype}[${input.shape}]`).join(", ")})`;
 }

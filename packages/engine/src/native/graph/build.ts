@@ -3,6 +3,8 @@
 import { backend_util } from "../../tf.js";
 import { type DType, op, type Shape, sameShape, sizeOf, type Term } from "./term.js";
 
+const MAX_BROADCAST_RANK = 5;
+
 export function constant(values: readonly number[], shape: Shape, dtype: DType): Term {
   return op("Const", [], { shape, dtype }, { dtype: { type: dtype }, value: { shape, dtype, values } });
 }
@@ -57,9 +59,15 @@ export function broadcastShape(a: Shape, b: Shape): number[] {
 export function broadcastTo(x: Term, shape: Shape): Term {
   if (sizeOf(x.shape) === sizeOf(shape)) return reshape(x, shape);
   const spec = { shape, dtype: x.dtype };
-  return sizeOf(x.shape) === 1
-    ? op("Fill", [ints(shape), reshape(x, [])], spec)
-    : op("BroadcastTo", [x, ints(shape)], spec);
+  if (sizeOf(x.shape) === 1) return op("Fill", [ints(shape), reshape(x, [])], spec);
+  if (shape.length <= MAX_BROADCAST_RANK) return op("BroadcastTo", [x, ints(shape)], spec);
+  const aligned = reshape(x, [...Array(shape.length - x.shape.length).fill(1), ...x.shape]);
+  return op("Tile", [aligned, ints(shape.map((length, axis) => length / aligned.shape[axis] || 0))], spec);
+}
+
+/** The operands of an element-wise op, filled out if they have too many axes for TensorFlow to broadcast. */
+function broadcastable(operands: readonly Term[], shape: Shape): readonly Term[] {
+  return shape.length <= MAX_BROADCAST_RANK ? operands : operands.map((operand) => broadcastTo(operand, shape));
 }
 
 export const filled = (shape: Shape, value: number, dtype: DType = "float32"): Term =>
@@ -69,7 +77,8 @@ export const unary = (type: string, x: Term, dtype: DType = x.dtype): Term => op
 
 export function binary(type: string, a: Term, b: Term | number, dtype: DType = a.dtype): Term {
   const right = typeof b === "number" ? scalar(b, a.dtype) : b;
-  return op(type, [a, right], { shape: broadcastShape(a.shape, right.shape), dtype });
+  const shape = broadcastShape(a.shape, right.shape);
+  return op(type, broadcastable([a, right], shape), { shape, dtype });
 }
 
 export const add = (a: Term, b: Term | number): Term => binary("AddV2", a, b);
@@ -80,7 +89,7 @@ export const compare = (type: string, a: Term, b: Term | number): Term => binary
 
 export function select(condition: Term, yes: Term, no: Term): Term {
   const shape = broadcastShape(condition.shape, broadcastShape(yes.shape, no.shape));
-  return op("SelectV2", [condition, yes, no], { shape, dtype: yes.dtype });
+  return op("SelectV2", broadcastable([condition, yes, no], shape), { shape, dtype: yes.dtype });
 }
 
 /** Reduces over `axes`, which stay in the shape with length 1. */

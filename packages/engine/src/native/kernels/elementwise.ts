@@ -32,6 +32,9 @@ const POWERS: Record<number, (x: Term) => Term> = {
   1: (x) => x,
   2: (x) => unary("Square", x),
   3: (x) => mul(unary("Square", x), x),
+  4: (x) => unary("Square", unary("Square", x)),
+  0.5: (x) => unary("Sqrt", x),
+  [-0.5]: (x) => unary("Rsqrt", x),
   [-1]: (x) => div(scalar(1), x),
 };
 

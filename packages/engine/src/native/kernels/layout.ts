@@ -16,8 +16,8 @@ import {
   slice,
   transpose,
 } from "../graph/build.js";
-import { multiOp, op, sizeOf, type Term } from "../graph/term.js";
-import { feed, feedInts, type Inputs, type KernelTable } from "./kernel.js";
+import { multiOp, op, sameShape, sizeOf, type Term } from "../graph/term.js";
+import { type Feed, feed, feedInts, type Inputs, type KernelTable } from "./kernel.js";
 import { axesOf } from "./reductions.js";
 
 type Infos = Record<string, Core.TensorInfo>;
@@ -90,16 +90,19 @@ export const layoutKernels: KernelTable = {
         : reshape(op("StridedSlice", [x, begin, end, ints(strides)], { shape: size, dtype: x.dtype }), finalShape),
   },
   PadV2: {
-    // The gradient of a slice whose offset moves is a pad whose sides move, within one shape.
-    split: ({ paddings, constantValue }: Core.PadV2Attrs, { x }: Infos) => ({
-      attrs: { shape: paddedShape(x.shape, paddings) },
-      feeds: {
-        paddings: feedInts(paddings.flat(), [paddings.length, 2]),
-        value: feed(constantValue ?? 0, x.dtype === "int32" || x.dtype === "bool" ? x.dtype : "float32"),
-      },
-    }),
-    lower: ({ x, paddings, value }: Inputs, { shape }: { shape: number[] }) =>
-      op("PadV2", [x, paddings, cast(value, x.dtype)], { shape, dtype: x.dtype }),
+    // The gradient of a slice whose offset moves is a pad of zeros whose sides move, within one shape.
+    split: ({ paddings, constantValue }: Core.PadV2Attrs, { x }: Infos) => {
+      const feeds: Record<string, Feed> = { paddings: feedInts(paddings.flat(), [paddings.length, 2]) };
+      if (!Object.is(constantValue ?? 0, 0))
+        feeds.value = feed(constantValue, x.dtype === "complex64" ? "float32" : x.dtype);
+      return { attrs: { shape: paddedShape(x.shape, paddings) }, feeds };
+    },
+    lower: ({ x, paddings, value }: Inputs, { shape }: { shape: number[] }) => {
+      if (sameShape(shape, x.shape)) return x;
+      if (shape.length > 6) return undefined;
+      const spec = { shape, dtype: x.dtype };
+      return value ? op("PadV2", [x, paddings, cast(value, x.dtype)], spec) : op("Pad", [x, paddings], spec);
+    },
   },
   MirrorPad: ({ x }: Inputs, { paddings, mode }: Core.MirrorPadAttrs) => {
     const spec = { shape: paddedShape(x.shape, paddings), dtype: x.dtype };

@@ -1,7 +1,7 @@
 import type { ArgMaxAttrs, CumsumAttrs, MaxAttrs, SumAttrs, TopKAttrs } from "@tensorflow/tfjs-core";
 import { backend_util, util } from "../../tf.js";
 import { cast, float, int, mul, reduce, reshape, unary } from "../graph/build.js";
-import { multiOp, op, type Term } from "../graph/term.js";
+import { multiOp, op, sizeOf, type Term } from "../graph/term.js";
 import { numeric } from "./elementwise.js";
 import type { Inputs, Kernel, KernelTable } from "./kernel.js";
 
@@ -26,6 +26,11 @@ const cumulative =
   ({ x }: Inputs, { axis, exclusive, reverse }: CumsumAttrs): Term =>
     op(type, [numeric(x), int(axesOf(axis, x)[0])], numeric(x), { exclusive: !!exclusive, reverse: !!reverse });
 
+function byRows(type: string, x: Term): Term {
+  const rows = reshape(float(x), [sizeOf(x.shape.slice(0, -1)), ...x.shape.slice(-1)]);
+  return reshape(unary(type, rows), x.shape);
+}
+
 /** Of all its inputs' elements. */
 export const SUM_OF_SQUARES: Kernel = {
   lower(inputs: Inputs) {
@@ -49,8 +54,8 @@ export const reductionKernels: KernelTable = {
   Cumsum: cumulative("Cumsum"),
   Cumprod: cumulative("Cumprod"),
   Softmax: ({ logits }: Inputs, { dim }: { dim: number }) =>
-    dim === -1 || dim === logits.shape.length - 1 ? unary("Softmax", float(logits)) : undefined,
-  LogSoftmax: ({ logits }: Inputs) => unary("LogSoftmax", float(logits)),
+    dim === -1 || dim === logits.shape.length - 1 ? byRows("Softmax", logits) : undefined,
+  LogSoftmax: ({ logits }: Inputs) => byRows("LogSoftmax", logits),
   TopK: ({ x }: Inputs, { k }: TopKAttrs) => {
     const shape = x.shape.with(-1, k);
     const specs = [

@@ -13,6 +13,7 @@ import { normalizationKernels } from "./normalization.js";
 import { poolingKernels } from "./pooling.js";
 import { productKernels } from "./products.js";
 import { randomKernels } from "./random.js";
+import { recurrentKernels } from "./recurrent.js";
 import { reductionKernels } from "./reductions.js";
 
 /** Which TensorFlow ops make each tfjs kernel. */
@@ -22,6 +23,7 @@ const KERNELS: KernelTable = {
   ...gradientKernels,
   ...imageKernels,
   ...randomKernels,
+  ...recurrentKernels,
   ...indexingKernels,
   ...layoutKernels,
   ...normalizationKernels,

@@ -125,6 +125,7 @@ export function cutsOf(op: Op): Cut[] {
     case "OneHot":
       return axes.slice(0, -1).map(along);
     case "Slice":
+    case "Pad":
     case "PadV2":
     case "MirrorPad":
     case "Tile":
@@ -147,7 +148,7 @@ export function cutsOf(op: Op): Cut[] {
     case "ArgMin":
       return dropping(constantAt(1)[0]);
     case "UnsortedSegmentSum":
-      return [{ inputs: [0, 0], output: SUMMED }];
+      return [{ inputs: [0, 0], output: SUMMED }, ...(inputs[1].shape.length === 1 ? axes.slice(1).map(along) : [])];
     default:
       return BY_SAMPLE.has(type) ? [BY_SAMPLE.get(type) as Cut] : [];
   }

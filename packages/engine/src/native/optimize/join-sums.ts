@@ -1,7 +1,7 @@
-// A weight that is used many times, as in an unrolled recurrent net, gets a gradient from each use. Computing those
-// and adding them up reads and writes the whole weight each time; one product over all uses does so once.
-import { add, matMul, reduce, reshape, valuesOf } from "../graph/build.js";
-import { type Op, op, sameShape, type Term } from "../graph/term.js";
+// A tensor with many uses, as in an unrolled recurrent net, gets a gradient from each. Computing those and adding them
+// up reads and writes the whole tensor each time; one op over all uses does so once.
+import { add, int, matMul, reduce, reshape, slice, transpose, valuesOf } from "../graph/build.js";
+import { type Op, op, sameShape, sizeOf, type Term } from "../graph/term.js";
 import type { Readers, Replacement } from "./rewrite.js";
 
 const LEAST_TERMS = 4;
@@ -27,14 +27,41 @@ function termsOf(root: Term, readers: Readers): Term[] {
   return terms;
 }
 
-/** The op behind a term, if it sums over the few rows of its matrices and nothing else reads it. */
-function sumOverRows(term: Term, readers: Readers): Op | undefined {
+/** The op behind a term, if nothing else reads it. */
+function sourceOf(term: Term, readers: Readers): Op | undefined {
   const source = term.op.type === "Reshape" ? term.op.inputs[0] : term;
-  const { type, inputs, attrs } = source.op;
-  if (readers(term).length > 1 || readers(source).length > 1) return undefined;
-  const matches =
+  return readers(term).length === 1 && readers(source).length === 1 ? source.op : undefined;
+}
+
+/** The one axis along which a pad of zeros puts a slice of length 1 in its place, or -1. */
+function placedAlong({ inputs: [piece], outputs: [{ shape }] }: Op): number {
+  const axis = shape.findIndex((length, index) => length !== piece.shape[index]);
+  return sameShape(shape.with(axis, 1), piece.shape) ? axis : -1;
+}
+
+/** Ops with the same name here can be joined: products and sums over a few rows, and the gradients of thin slices. */
+function familyOf(node: Op): string | undefined {
+  const { type, inputs, outputs, attrs } = node;
+  const overRows =
     type === "MatMul" ? attrs.transpose_a && !attrs.transpose_b : type === "Sum" && `${valuesOf(inputs[1])}` === "0";
-  return matches && inputs[0].shape.length === 2 && inputs[0].shape[0] <= MOST_ROWS ? source.op : undefined;
+  const joins =
+    type === "Pad"
+      ? placedAlong(node) >= 0
+      : overRows && inputs[0].shape.length === 2 && inputs[0].shape[0] <= MOST_ROWS;
+  return joins ? `${type} ${inputs[0].shape} ${outputs[0].shape}` : undefined;
+}
+
+/** Adds each pad's slice at the place that its paddings give. */
+function scattered(pads: readonly Op[]): Term {
+  const [{ shape, dtype }] = pads[0].outputs;
+  const axis = placedAlong(pads[0]);
+  const rest = [sizeOf(shape.slice(0, axis)), sizeOf(shape.slice(axis + 1))];
+  const stacked = (terms: Term[]): Term =>
+    op("Pack", [terms], { shape: [terms.length, ...terms[0].shape], dtype: terms[0].dtype }, { axis: 0 });
+  const slices = stacked(pads.map((pad) => reshape(pad.inputs[0], rest)));
+  const places = slice(stacked(pads.map((pad) => pad.inputs[1])), [0, axis, 0], [pads.length, 1, 1]);
+  const operands = [slices, reshape(places, [pads.length]), int(shape[axis])];
+  return transpose(op("UnsortedSegmentSum", operands, { shape: [shape[axis], ...rest], dtype }), [1, 0, 2]);
 }
 
 /** All the rows of some matrices. Each sample's rows stay together, so that the batch can still be cut. */
@@ -45,6 +72,7 @@ function allRows(matrices: readonly Term[]): Term {
 }
 
 function joined(sums: readonly Op[]): Term {
+  if (sums[0].type === "Pad") return scattered(sums);
   const rows = (index: number): Term => allRows(sums.map((sum) => sum.inputs[index]));
   return sums[0].type === "Sum" ? reduce("Sum", rows(0), [0]) : matMul(rows(0), rows(1), true, false);
 }
@@ -58,13 +86,13 @@ export function joinSums(node: Op, readers: Readers): Replacement {
   if (terms.length < LEAST_TERMS) return undefined;
   const groups = new Map<string, Term[]>();
   for (const term of terms) {
-    const sum = sumOverRows(term, readers);
-    const key = sum ? `${sum.type} ${sum.inputs[0].shape}` : "";
+    const source = sourceOf(term, readers);
+    const key = (source && familyOf(source)) ?? "";
     if (!groups.get(key)?.push(term)) groups.set(key, [term]);
   }
   const parts = [...groups].flatMap(([key, group]) =>
     key && group.length >= LEAST_TERMS
-      ? [reshape(joined(group.map((term) => sumOverRows(term, readers) as Op)), root.shape)]
+      ? [reshape(joined(group.map((term) => sourceOf(term, readers) as Op)), root.shape)]
       : group,
   );
   return parts.length === terms.length ? undefined : parts.reduce((sum, part) => add(sum, part));

@@ -5,7 +5,7 @@ export const BROADCASTING = names(
   `Abs Acos Acosh Asin Asinh Atan Atanh Cast Ceil Cos Cosh Elu Erf Exp Expm1 Floor IsFinite IsInf IsNan Log Log1p
    LogicalNot Neg Reciprocal Relu Relu6 Round Rsqrt Selu Sigmoid Sign Sin Sinh Softplus Sqrt Square Tan Tanh
    AddV2 Atan2 Equal FloorDiv FloorMod Greater GreaterEqual Less LessEqual LogicalAnd LogicalOr Maximum Minimum Mul
-   MulNoNan NotEqual Pow RealDiv SelectV2 SquaredDifference Sub`,
+   NotEqual Pow RealDiv SelectV2 SquaredDifference Sub`,
 );
 
 /** Element-wise ops whose inputs all have the output's shape. */

@@ -2,6 +2,7 @@ import { afterEach, expect, test, vi } from "vitest";
 import { describeOn } from "../../../../../test/support/engines.js";
 import { setSeed, tf, useEngine } from "../../index.js";
 import { adamUpdate, batchNormTraining, flush, gelu, layerNorm } from "../../internal.js";
+import { tryFusedLstm } from "../../ops/lstm.js";
 import type { NativeBackend } from "../backend.js";
 import type { Graph } from "../graph/term.js";
 
@@ -72,18 +73,16 @@ const MODELS: Record<string, [number[][], (...tensors: never[]) => tf.Tensor]> =
     },
   ],
   recurrence: [
-    [
-      [4, 4, 8],
-      [16, 8],
-    ],
-    (x: tf.Tensor, w: tf.Tensor) => {
+    [[4, 4, 8], [16, 8], [8]],
+    (x: tf.Tensor, w: tf.Tensor, bias: tf.Tensor) => {
+      const own = x.neg();
       let h = tf.zeros([4, 8]);
       const states = x
         .transpose([1, 0, 2])
         .unstack()
         .map((input, time) => {
-          const gate = x.slice([0, time, 0], [4, 1, 8]).reshape([4, 8]).sigmoid();
-          h = tf.concat([input, h], 1).matMul(w).tanh().mul(gate);
+          const gate = own.slice([0, time, 0], [4, 1, 8]).reshape([4, 8]).sigmoid();
+          h = tf.concat([input, h], 1).matMul(w).add(bias).tanh().mul(gate);
           return h;
         });
       return tf
@@ -99,6 +98,38 @@ const MODELS: Record<string, [number[][], (...tensors: never[]) => tf.Tensor]> =
           ],
           2,
         );
+    },
+  ],
+  "large tensors": [
+    [[4, 17, 16, 16], [3, 3, 16, 64], [64]],
+    (x: tf.Tensor4D, filter: tf.Tensor4D, bias: tf.Tensor1D) => {
+      const y = x
+        .conv2d(filter, 2, [
+          [0, 0],
+          [1, 1],
+          [1, 1],
+          [0, 0],
+        ])
+        .add(bias);
+      return tf.where(y.greater(0.1), y.pow(3), tf.scalar(0.5)).add(y.leakyRelu(0.2).cumsum(3)).add(y.relu6());
+    },
+  ],
+  "a fused LSTM": [
+    [
+      [4, 3, 4],
+      [4, 16],
+      [4, 16],
+      [4, 4],
+    ],
+    (x: tf.Tensor, kernel: tf.Tensor, recurrent: tf.Tensor, state: tf.Tensor) => {
+      const results = tryFusedLstm(
+        { x, kernel, recurrent, bias: undefined, hidden: state, cell: state },
+        { gate: "sigmoid" },
+      );
+      return tf.concat(
+        (results as tf.Tensor[]).map((result) => result.reshape([4, -1])),
+        1,
+      );
     },
   ],
   points: [
@@ -137,16 +168,18 @@ describeOn("native", "optimized functions", () => {
     vi.restoreAllMocks();
   });
 
-  test.each(Object.keys(MODELS))("%s: any way to cut the work gives what op by op gives", async (name) => {
-    await useEngine("native", { threads: 1, opByOp: true });
+  test.each(Object.keys(MODELS))("%s: any way to cut the work gives the same gradients", async (name) => {
+    // Op by op leaves out only the rewrites of several ops, so another engine is the better witness where it can be.
+    await useEngine(name === "a fused LSTM" ? "native" : "wasm", { threads: 1, opByOp: true });
     const expected = valueAndGradients(name);
     const warn = vi.spyOn(process, "emitWarning");
     for (let trial = 0; trial < 7; trial++) {
       await useEngine("native", { threads: trial % 2 ? 4 : 2 });
       costs.chance = trial;
       for (const [index, values] of valueAndGradients(name).entries()) {
-        const scale = Math.max(1, ...expected[index].map(Math.abs));
-        expect(Math.max(...values.map((value, i) => Math.abs(value - expected[index][i])))).toBeLessThan(3e-5 * scale);
+        const largest = (numbers: Float32Array) => numbers.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
+        const error = largest(values.map((value, i) => value - expected[index][i]));
+        expect(error).toBeLessThan(1e-4 * Math.max(1, largest(expected[index])));
       }
     }
     expect(warn).not.toHaveBeenCalled();

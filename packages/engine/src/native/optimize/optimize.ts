@@ -1,6 +1,12 @@
 import type { Graph } from "../graph/term.js";
 import type { Threading } from "../runtime/runtime.js";
-import { convolutionWithBias, maskGradients, widenProducts } from "./choose-kernels.js";
+import {
+  avoidSlowKernels,
+  convolutionWithBias,
+  maskGradients,
+  softmaxWithNaNs,
+  widenProducts,
+} from "./choose-kernels.js";
 import { timeSideBySide, timeSpread } from "./cost.js";
 import { fuse, fuseSums } from "./fuse.js";
 import { joinSums } from "./join-sums.js";
@@ -20,10 +26,15 @@ const STRAND_GAIN = 1.05;
 
 /** Makes a graph faster. It runs once for each function, so nothing here costs a step any time. */
 export function optimize(recorded: Graph, target: Target): Optimized {
+  const onCpu = target.device === "cpu";
   let graph = rewrite(recorded, { local: simplify });
-  graph = rewrite(graph, { pattern: (op, readers) => fuse(op, readers) ?? joinSums(op, readers), local: fuseSums });
   graph = rewrite(graph, {
-    pattern: target.oneDnn ? convolutionWithBias : undefined,
+    pattern: (op, readers) => fuse(op, readers) ?? joinSums(op, readers),
+    local: (op) => fuseSums(op) ?? (onCpu ? avoidSlowKernels(op) : undefined),
+  });
+  graph = rewrite(graph, {
+    pattern: (op, readers) =>
+      (onCpu ? softmaxWithNaNs(op) : undefined) ?? (target.oneDnn ? convolutionWithBias(op, readers) : undefined),
     local: (op) => maskGradients(op) ?? widenProducts(op, target),
   });
   return target.threads === 1 ? { graph, threading: "spread" } : shareAmongThreads(graph, target.threads);

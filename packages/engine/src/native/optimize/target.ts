@@ -3,6 +3,7 @@ import type { Runtime } from "../runtime/runtime.js";
 
 /** What a function is made for. With the graph, this is all that decides how it is computed. */
 export interface Target {
+  device: "cpu" | "gpu";
   /** CPU threads to share the work among: 1 on a GPU. */
   threads: number;
   /** Whether oneDNN's fused kernels may be named. */
@@ -20,11 +21,11 @@ function cpuHasBfloat16(): boolean {
 }
 
 export function targetOf({ device, counts, library }: Runtime): Target {
-  if (device === "gpu") return { threads: 1, oneDnn: false, halves: ["float16", "bfloat16"] };
+  if (device === "gpu") return { device, threads: 1, oneDnn: false, halves: ["float16", "bfloat16"] };
   // oneDNN's ops are private to TensorFlow, and their inputs have changed between its versions.
   const oneDnn =
     library.version.startsWith("2.18.") &&
     !["0", "false"].includes(`${process.env.TF_ENABLE_ONEDNN_OPTS}`.toLowerCase()) &&
     library.hasKernel("_MklNativeFusedConv2D");
-  return { threads: counts.threads, oneDnn, halves: oneDnn && cpuHasBfloat16() ? ["bfloat16"] : [] };
+  return { device, threads: counts.threads, oneDnn, halves: oneDnn && cpuHasBfloat16() ? ["bfloat16"] : [] };
 }

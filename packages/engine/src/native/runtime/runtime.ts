@@ -73,7 +73,8 @@ export class Runtime {
   upload(values: TypedArray, spec: Spec): Handle {
     const { library } = this;
     const handle = library.upload(values, spec);
-    if (this.device === "cpu") return handle;
+    // TensorFlow keeps int32 on the host for most of its GPU kernels.
+    if (this.device === "cpu" || spec.dtype === "int32") return handle;
     const moved = library.api.TFE_TensorHandleCopyToDevice(handle, this.#home, this.#deviceName, library.status);
     library.release(handle);
     return library.checked(moved);
