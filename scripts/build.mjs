@@ -47,6 +47,18 @@ async function bundle() {
   if (existsSync(join(dist, "cli.js"))) chmodSync(join(dist, "cli.js"), 0o755);
 }
 
+/** esbuild re-exports tfjs through getters, which would cost a call for each `tf.add` in a step. Its exports never change. */
+function inlineReExports() {
+  for (const name of readdirSync(dist).filter((file) => file.startsWith("chunk-"))) {
+    const code = readFileSync(join(dist, name), "utf8");
+    const inlined = code.replace(
+      "__defProp(to, key, { get: () => from[key],",
+      "__defProp(to, key, { value: from[key],",
+    );
+    if (inlined !== code) writeFileSync(join(dist, name), inlined);
+  }
+}
+
 /** Workspace names do not exist in an installed copy, so declarations refer to each other by relative path. */
 function declare() {
   const compiler = join(root, "node_modules", "typescript", "bin", "tsc");
@@ -70,4 +82,5 @@ function declare() {
 
 rmSync(dist, { recursive: true, force: true });
 await bundle();
+inlineReExports();
 if (!process.argv.includes("--no-types")) declare();
