@@ -114,13 +114,10 @@ export class Curve {
     let stretches = this.#stretches;
     while (stretches.length > points) stretches = halve(stretches);
     const drawn = stretches.filter(({ finite }) => finite > 0);
-    const extremesOf = ({ low, lowStep, high, highStep }: Stretch): Sample[] => {
-      const pair: Sample[] = [
-        [lowStep, rounded(low)],
-        [highStep, rounded(high)],
-      ];
-      return highStep < lowStep ? pair.reverse() : pair;
-    };
+    const extremesOf = ({ low, lowStep, high, highStep }: Stretch): Sample[] => [
+      [lowStep, rounded(low)],
+      [highStep, rounded(high)],
+    ];
     return {
       steps: drawn.map(({ first, last }) => (first === last ? first : Math.round((first + last) / 2))),
       means: drawn.map(({ mean }) => rounded(mean)),

@@ -7,7 +7,7 @@ export type Sample = [step: number, value: number];
 export interface CurveData {
   steps: number[];
   means: number[];
-  /** Only where points stand for stretches: each one's lowest and highest sample, in the order of their steps. */
+  /** Only where points stand for stretches: each one's lowest sample, then its highest. */
   extremes?: Sample[];
   /** Where values were NaN or infinite: one step for each stretch that has any. */
   nonFinite: number[];

@@ -7,12 +7,7 @@ import { roundTicks, valueScale } from "./scale.js";
 import { toggled, type Update, type View } from "./view.js";
 
 const HEIGHT = 200;
-const [LEFT, RIGHT, TOP, BOTTOM] = [48, 16, 8, HEIGHT - 22];
-
-function extent(lines: readonly Line[]): [number, number] {
-  const ends = lines.flatMap(({ smooth, raw, nonFinite }) => [smooth.at(-1)?.[0], raw.at(-1)?.[0], nonFinite.at(-1)]);
-  return [0, Math.max(0, ...ends.map((end) => end ?? 0)) || 1];
-}
+const [LEAST_LEFT, RIGHT, TOP, BOTTOM] = [44, 18, 8, HEIGHT - 22];
 
 function xTicks([from, to]: [number, number], axis: View["axis"], count: number): [number, string][] {
   const units: [number, string][] = [
@@ -26,29 +21,31 @@ function xTicks([from, to]: [number, number], axis: View["axis"], count: number)
 }
 
 function plot(lines: Line[], width: number, log: boolean, view: View, update: Update): Element {
-  const range = view.zoom ?? extent(lines);
+  const range = view.zoom ?? [0, Math.max(0, ...lines.map(({ end }) => end)) || 1];
   const visible = (samples: Sample[]): Sample[] => within(samples, range).filter(([, value]) => !log || value > 0);
-  const shown = lines.map((line) => ({ ...line, smooth: visible(line.smooth), raw: visible(line.raw) }));
-  const values = shown.flatMap(({ smooth, raw }) => [...smooth, ...raw].map(([, value]) => value));
+  const shown = lines.map((line) => ({ ...line, smooth: visible(line.smooth), raw: line.raw.map(visible) }));
+  const values = shown.flatMap(({ smooth, raw }) => [...smooth, ...raw.flat()].map(([, value]) => value));
   const span = valueRange(values, view.clipOutliers);
   const y = valueScale(span ?? [1, 1], [BOTTOM, TOP], log);
+  const left = Math.max(LEAST_LEFT, ...y.ticks.map((tick) => 16 + 6.5 * formatTick(tick, y.ticks).length));
   const right = width - RIGHT;
-  const x = (position: number): number => LEFT + ((position - range[0]) / (range[1] - range[0])) * (right - LEFT);
+  const x = (position: number): number => left + ((position - range[0]) / (range[1] - range[0])) * (right - left);
   const path = (samples: Sample[]): string =>
     samples
       .map(([at, value], index) => `${index ? "L" : "M"}${x(at).toFixed(1)} ${y.pixel(value).toFixed(1)}`)
       .join("");
 
   const grid = (span ? y.ticks : []).flatMap((tick) => [
-    svg("line", { class: "grid", x1: LEFT, x2: right, y1: y.pixel(tick), y2: y.pixel(tick) }),
-    svg("text", { x: LEFT - 7, y: y.pixel(tick) + 4, "text-anchor": "end" }, formatTick(tick)),
+    svg("line", { class: "grid", x1: left, x2: right, y1: y.pixel(tick), y2: y.pixel(tick) }),
+    svg("text", { x: left - 7, y: y.pixel(tick) + 4, "text-anchor": "end" }, formatTick(tick, y.ticks)),
   ]);
   const labels = xTicks(range, view.axis, Math.max(2, Math.round(width / 90))).map(([tick, label]) =>
     svg("text", { x: x(tick), y: HEIGHT - 5, "text-anchor": "middle" }, label),
   );
-  const faint = shown.map(
-    ({ run, raw }) => raw.length > 0 && svg("path", { class: "raw", d: path(raw), stroke: run.color }),
-  );
+  const faint = shown.map(({ run, raw }) => {
+    const d = path([...(raw[0] ?? []), ...(raw[1] ?? []).toReversed()]);
+    return d !== "" && svg("path", { class: "raw", d, stroke: run.color, fill: raw[1] ? run.color : "none" });
+  });
   const bold = shown.flatMap(({ run, curve, smooth, nonFinite }) => [
     svg("path", { class: "line", d: path(smooth), stroke: run.color }),
     ...(curve.steps.length > FEW_POINTS ? [] : smooth).map(([at, value]) =>
@@ -62,17 +59,17 @@ function plot(lines: Line[], width: number, log: boolean, view: View, update: Up
       }),
   ]);
   // An inner <svg> clips what it holds.
-  const box = { x: LEFT - 4, y: TOP - 4, width: right - LEFT + 8, height: BOTTOM - TOP + 4 };
+  const box = { x: left - 4, y: TOP - 4, width: right - left + 8, height: BOTTOM - TOP + 4 };
   const element = svg(
     "svg",
     { viewBox: `0 0 ${width} ${HEIGHT}`, role: "img" },
     ...grid,
-    svg("line", { class: "axis", x1: LEFT, x2: right, y1: BOTTOM, y2: BOTTOM }),
+    svg("line", { class: "axis", x1: left, x2: right, y1: BOTTOM, y2: BOTTOM }),
     ...labels,
     !span && svg("text", { x: width / 2, y: HEIGHT / 2, "text-anchor": "middle" }, "No values to draw here"),
     svg("svg", { ...box, viewBox: Object.values(box).join(" ") }, ...faint, ...bold),
   );
-  followPointer(element, { lines, range, frame: { left: LEFT, right, top: TOP, bottom: BOTTOM, width }, x, y, update });
+  followPointer(element, { lines, range, frame: { left, right, top: TOP, bottom: BOTTOM, width }, x, y, update });
   return element;
 }
 

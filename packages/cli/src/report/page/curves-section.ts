@@ -14,8 +14,9 @@ function rank(name: string): number {
 }
 
 /** The charts that are always drawn, under "", and the rest by their prefix. */
-function groupNames(names: string[]): Map<string, string[]> {
-  const sorted = names.toSorted((a, b) => rank(a) - rank(b));
+function groupNames(names: string[], leading: string | undefined): Map<string, string[]> {
+  const place = (name: string): number => (name === leading ? Math.min(rank(name), -0.5) : rank(name));
+  const sorted = names.toSorted((a, b) => place(a) - place(b));
   const usual = sorted.filter((name) => rank(name) < 3);
   const unfolded = (usual.length > 0 ? usual : sorted).slice(0, MOST_UNFOLDED);
   const groups = new Map([["", unfolded]]);
@@ -26,8 +27,13 @@ function groupNames(names: string[]): Map<string, string[]> {
   return groups;
 }
 
-/** The charts, for a column `width` pixels wide. */
-export function charts(runs: readonly RunData[], width: number, view: View, update: Update): Node[] {
+/** The charts, for a column `width` pixels wide. That of the `leading` score follows the losses. */
+export function charts(
+  runs: readonly RunData[],
+  { width, leading }: { width: number; leading?: string },
+  view: View,
+  update: Update,
+): Node[] {
   const all = [...new Set(runs.flatMap(({ curves }) => curves.map(([name]) => name)))];
   const names = all.filter((name) => name.toLowerCase().includes(view.filter.trim().toLowerCase()));
   if (names.length === 0) {
@@ -47,7 +53,7 @@ export function charts(runs: readonly RunData[], width: number, view: View, upda
     element.style.gridTemplateColumns = `repeat(${columns}, minmax(0, 1fr))`;
     return element;
   };
-  const [[, unfolded], ...folded] = groupNames(names);
+  const [[, unfolded], ...folded] = groupNames(names, leading);
   const toggles = folded.map(([prefix, { length }]) =>
     button(`${prefix} (${length})`, { id: `fold:${prefix}`, "aria-pressed": String(view.open.includes(prefix)) }, () =>
       update({ open: toggled(view.open, prefix) }),

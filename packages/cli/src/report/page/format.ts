@@ -9,11 +9,12 @@ export function formatCount(count: number): string {
   return Math.round(count).toLocaleString("en-US");
 }
 
-/** As short as a round number allows: 0.25, 3e-4, 20k. */
-export function formatTick(value: number): string {
+/** As short as a round number allows: 0.25, 3e-4, 20k. Beside a tiny tick, the others have an exponent too. */
+export function formatTick(value: number, ticks: readonly number[] = [value]): string {
   const size = Math.abs(value);
   const short = (number: number): number => Number(number.toPrecision(10));
-  if (size !== 0 && (size < 1e-3 || size >= 1e9)) return short(value).toExponential().replace("e+", "e");
+  const tiny = size < 1 && ticks.some((tick) => tick !== 0 && Math.abs(tick) < 1e-3);
+  if (size !== 0 && (tiny || size >= 1e9)) return short(value).toExponential().replace("e+", "e");
   if (size >= 1e6) return `${short(value / 1e6)}M`;
   return size >= 1e4 ? `${short(value / 1e3)}k` : `${short(value)}`;
 }

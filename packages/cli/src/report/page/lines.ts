@@ -7,8 +7,10 @@ export interface Line {
   curve: CurveData;
   /** The bold line: a sample for each of the curve's points. */
   smooth: Sample[];
-  /** The faint line behind it, with every spike; empty if it would be the same. */
-  raw: Sample[];
+  /** What lies faintly behind it, with every spike: nothing, the logged line, or the lower and upper edges of a band. */
+  raw: Sample[][];
+  /** Where the run has got to. */
+  end: number;
   nonFinite: number[];
 }
 
@@ -33,12 +35,14 @@ export function linesOf(name: string, runs: readonly RunData[], view: View): Lin
     // A schedule has no noise, and smoothing would only delay it.
     const smooths = view.smoothing > 0 && curve.steps.length > FEW_POINTS && !/^(lr|lossScale)\b/.test(name);
     const along = (values: number[]): Sample[] => values.map((value, at) => [position(curve.steps[at]), value]);
-    const extremes = curve.extremes?.map(([step, value]): Sample => [position(step), value]);
+    const edge = (side: 0 | 1): Sample[] =>
+      (curve.extremes ?? []).filter((_, at) => at % 2 === side).map(([step, value]) => [position(step), value]);
     return {
       run,
       curve,
       smooth: along(smooths ? movingAverage(curve.means, view.smoothing) : curve.means),
-      raw: extremes ?? (smooths ? along(curve.means) : []),
+      raw: curve.extremes ? [edge(0), edge(1)] : smooths ? [along(curve.means)] : [],
+      end: position(Math.max(run.step, curve.steps.at(-1) ?? 0)),
       nonFinite: curve.nonFinite.map(position),
     };
   });

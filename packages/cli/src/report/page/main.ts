@@ -25,7 +25,7 @@ function draw(): void {
     scrollTop,
   ]);
   const shown = report.runs.filter(({ name }) => !view.hidden.includes(name));
-  const drawn = charts(shown, curves.clientWidth, view, update);
+  const drawn = charts(shown, { width: curves.clientWidth, leading: report.scores[0]?.name }, view, update);
   tooltip.hidden = true;
   controls.refresh(view);
   scores.replaceChildren(...scoresSection(report, view, update));

@@ -27,7 +27,7 @@ function nearest(samples: readonly Sample[], position: number): number {
 /** What was logged at a point: its value, or the extremes of the stretch that it stands for. */
 function logged({ curve }: Line, at: number): string {
   const pair = curve.extremes?.slice(2 * at, 2 * at + 2).map(([, value]) => value) ?? [curve.means[at]];
-  return [...new Set(pair.sort((a, b) => a - b).map(formatValue))].join(" to ");
+  return [...new Set(pair.map(formatValue))].join(" to ");
 }
 
 function showValues(event: PointerEvent, hits: { line: Line; at: number }[]): void {

@@ -19,6 +19,7 @@ export function scoresSection({ runs, scores }: ReportData, view: View, update: 
     return value === undefined ? Number.MAX_VALUE : mode === "max" ? -value : value;
   });
   const lowest = costs.map((cost) => Math.min(...runs.map(cost)));
+  const contested = scores.map((_, column) => runs.filter((run) => run.scores[column]).length > 1);
   const order = costs[scores.findIndex(({ name }) => name === view.sortBy)];
   const withCheckpoints = runs.some(({ bestCheckpoint }) => bestCheckpoint);
   const tick = (id: string, label: string, checked: boolean, hidden: string[]): HTMLElement => {
@@ -32,7 +33,7 @@ export function scoresSection({ runs, scores }: ReportData, view: View, update: 
     const box = tick(`show:${run.name}`, `Show ${run.name}`, shown, toggled(view.hidden, run.name));
     const cells = run.scores.map((score, column) => {
       if (!score) return html("td", { class: "number quiet" }, "–");
-      const wins = runs.length > 1 && scores[column].mode !== "last" && costs[column](run) === lowest[column];
+      const wins = contested[column] && scores[column].mode !== "last" && costs[column](run) === lowest[column];
       const value = html("span", { class: wins && "best", title: score[1] }, formatValue(score[1]));
       return html("td", { class: "number" }, value, html("small", {}, `at ${formatCount(score[0])}`));
     });

@@ -1,0 +1,27 @@
+import { spawnSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { readImageSize } from "treadle/media";
+import { expect, test } from "vitest";
+import { scratchDir } from "../../../test/support/scratch.js";
+
+test("the depth example beats a flat depth with its best checkpoint, and runs again", async () => {
+  const runDir = scratchDir();
+  const read = (name) => readFileSync(join(runDir, name), "utf8");
+  const run = () => {
+    const args = ["scripts/example.mjs", "depth", "--run-dir", runDir, "--epochs", "4", "--scenes", "256"];
+    const { status, stderr } = spawnSync(process.execPath, args, { encoding: "utf8" });
+    expect(status, stderr).toBe(0);
+    return JSON.parse(read("result.json"));
+  };
+  const result = run();
+  expect(result.l1_err).toBeLessThan(0.85 * result.flatBaselineL1);
+  const rows = read("metrics.jsonl").trim().split("\n");
+  const errors = rows.flatMap((line) => JSON.parse(line)["val/l1_err"] ?? []);
+  expect(JSON.parse(read("checkpoints/index.json")).best).toMatchObject([
+    { metric: "l1_err", value: Math.min(...errors) },
+  ]);
+  expect(read("train.log")).toMatch(/\[eval\] loss:\S+ chamfer:\S+ l1_err:/);
+  expect((await readImageSize(join(runDir, "depth.png"))).width).toBeGreaterThan(96);
+  expect(run()).toEqual(result);
+});
