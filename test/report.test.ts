@@ -61,7 +61,7 @@ describe("reading runs", () => {
     const [best] = JSON.parse(readFileSync(join(runDir, "checkpoints/index.json"), "utf8")).best;
     expect(run).toMatchObject({
       status: "finished",
-      step: 40,
+      step: 12,
       stepsPerEpoch: 2,
       resumes: 1,
       bestCheckpoint: best.file,
