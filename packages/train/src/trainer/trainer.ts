@@ -109,9 +109,9 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
   /** The loss of one batch, or of one micro-batch. It must be synchronous. Every tensor made here is disposed for you. */
   protected abstract computeLoss(batch: Batch, context: LossContext): ComputedLoss;
 
-  /** Default: the `model` option. */
+  /** Default: the `model` option, or else a field `model` of the subclass. */
   protected buildModel(): Awaitable<Model> {
-    return MODELS.build(required(this.options.model, "model", "buildModel"), undefined, "model");
+    return MODELS.build(required(this.options.model ?? this.model, "model", "buildModel"), undefined, "model");
   }
 
   /** Default: from the `optimizer` option. An override may give configs or optimizers, and may read `this.model`. */
