@@ -12,8 +12,8 @@ cv2.setNumThreads(1)
 count, paths = int(sys.argv[1]), sys.argv[2:]
 # Low thresholds, so that the strongest `count` are always there to take.
 METHODS = {
-    "SIFT": (cv2.SIFT_create(count, contrastThreshold=0.005), cv2.NORM_L2),
-    "ORB": (cv2.ORB_create(count, fastThreshold=5), cv2.NORM_HAMMING),
+    "SIFT": (cv2.SIFT_create(count, contrastThreshold=0), cv2.NORM_L2),
+    "ORB": (cv2.ORB_create(count, fastThreshold=2), cv2.NORM_HAMMING),
 }
 
 

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { extname, join, relative } from "node:path";
 import { ConfigError, DATASETS, type Dataset, parseOptions, readJson, readNpy, readTable, z } from "treadle";
 import { type Image, listImages, readImage, readImageSize, resizeImage } from "treadle/media";
@@ -47,6 +47,7 @@ export async function posedPairs(options: PosedPairsOptions): Promise<Dataset<Po
     ["image0", "image1"].map((column) => findView(cells[table.indexOf(column)], `${table.path}, line ${line}`)),
   );
   for (const { image } of new Set(pairs.flat())) await readImageSize(image);
+  await readDepth(pairs[0][0].depth, pngDepthUnit);
 
   const read = async ({ image, depth }: View): Promise<{ image: Image; depth: Image; original: [number, number] }> => {
     const whole = await readImage(image);
@@ -124,6 +125,9 @@ function indexByKey(names: readonly string[]): Map<string, string[]> {
 async function readDepth(path: string, pngUnit: number): Promise<Image> {
   const isPng = extname(path).toLowerCase() === ".png";
   const { data, shape } = isPng ? await readImage(path, { channels: "native" }) : readNpy(path);
+  // The bits of a value are byte 24 of a PNG file. An 8-bit depth map is a picture of depth, in no known unit.
+  if (isPng && readFileSync(path)[24] !== 16)
+    throw new ConfigError(`${path}: expected a 16-bit PNG. Save the depths as one, or as .npy.`);
   const [height, width, channels = 1] = shape;
   if (shape.length > 3 || channels !== 1 || !(height * width > 0)) {
     throw new ConfigError(`${path}: expected one depth for each pixel, [height, width]; got the shape [${shape}].`);

@@ -25,7 +25,7 @@ const quadL2NetOptions = z.strictObject({
 const SIZES = { published: { mchan: 4, dim: 128 }, small: { mchan: 1, dim: 32 } };
 
 /** Mirror padding needs more pixels than it adds, on the quarter-size map too. */
-export const SMALLEST_SIDE = 5;
+const SMALLEST_SIDE = 5;
 
 /** DarkFeat's network (He et al., 2023): nine convolutions that give descriptors, scores and confidence. */
 export class QuadL2Net extends Module implements KeypointModel {

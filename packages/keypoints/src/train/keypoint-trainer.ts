@@ -39,6 +39,7 @@ export class KeypointTrainer extends Trainer<PairBatch> {
   declare model: Model & KeypointModel;
   /** This trainer's own options, with their defaults. */
   readonly settings: KeypointSettings;
+  readonly #warned = new Set<string>();
 
   constructor(options: KeypointTrainerOptions) {
     const entries = Object.entries(options ?? {});
@@ -74,6 +75,11 @@ export class KeypointTrainer extends Trainer<PairBatch> {
     const visible = warps.map((warp) => warp.visible);
     const neighborhoods = (published: number): Neighborhoods => {
       const { queries = published, ...sampler } = settings.neighborhoods;
+      if (2 * sampler.border >= Math.min(height, width)) {
+        this.#warnOnce(
+          `neighborhoods.border: ${sampler.border} leaves no queries in score maps of ${width} by ${height}, so the confidence cannot learn. Lower it, or use larger images.`,
+        );
+      }
       return sampleNeighborhoods(
         warps.map((warp) => warp.all),
         { ...sampler, queries, height, width, rng },
@@ -97,9 +103,19 @@ export class KeypointTrainer extends Trainer<PairBatch> {
       accuracies.noisyAccuracy = inTheDark.accuracy;
       Object.assign(outputs, outputsOf(noisy, true, stage), { mask0: first.mask, mask1: second.mask });
     }
+    if (detector.usablePairs === 0) {
+      this.#warnOnce(
+        "A batch is skipped: none of its pairs has 32 correspondences. If that is common, check the poses, and that depthTolerance suits the depths' unit.",
+      );
+    }
     // A weight of 0 skips the update, and takes back what the pass did to the running statistics.
     const weight = detector.usablePairs > 0 ? pairs.length : 0;
     return { loss: tf.addN(Object.values(terms)), weight, metrics: { ...terms, ...accuracies }, outputs };
+  }
+
+  #warnOnce(message: string): void {
+    if (!this.#warned.has(message)) this.logger.warn(message);
+    this.#warned.add(message);
   }
 
   /** Images 0 and images 1 go through the network apart, and so do the noisy ones, which only stage 3 makes. */

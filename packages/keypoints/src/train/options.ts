@@ -55,4 +55,6 @@ export const keypointOptions = z.object({
 });
 
 /** The options with their defaults. */
-export type KeypointSettings = Readonly<Required<Omit<KeypointOptions, "isp">> & Pick<KeypointOptions, "isp">>;
+export interface KeypointSettings extends Required<Omit<KeypointOptions, "isp">>, Pick<KeypointOptions, "isp"> {
+  neighborhoods: NeighborhoodOptions & { border: number };
+}

@@ -1,0 +1,108 @@
+// DarkFeat's three stages on a small network, which then matches photographs in the dark.
+// `--images DIR` trains on your photographs; `--steps N` sets the length.
+import { existsSync, writeFileSync } from "node:fs";
+import { basename, join } from "node:path";
+import { parseArgs } from "node:util";
+import { type Hook, saveWeights, setSeed, useEngine } from "treadle";
+import { KeypointTrainer, QuadL2Net } from "treadle/keypoints";
+import { listImages } from "treadle/media";
+import { type Figures, scoreNetwork } from "./score-network.js";
+import { DARK, generatedPair, KEYPOINTS, OPENCV_DATA, opencvPairs } from "./test-pairs.js";
+
+const { values: args } = parseArgs({
+  options: {
+    images: { type: "string" },
+    "opencv-data": { type: "string", default: OPENCV_DATA },
+    "run-dir": { type: "string", default: "runs/keypoints" },
+    steps: { type: "string", default: "900" },
+    draws: { type: "string", default: "3" },
+  },
+});
+const { "run-dir": runDir, "opencv-data": opencv } = args;
+const [steps, draws] = [Number(args.steps), Number(args.draws)];
+if (!Number.isInteger(steps) || steps < 3 || !Number.isInteger(draws) || draws < 1) {
+  console.error(
+    `Expected whole numbers, --steps of 3 or more and --draws of 1 or more; got ${args.steps} and ${args.draws}.`,
+  );
+  process.exit(2);
+}
+
+const PHOTOGRAPHS =
+  `aero1.jpg aero3.jpg baboon.jpg basketball1.png board.jpg box_in_scene.png building.jpg butterfly.jpg
+  chicky_512.png ela_original.jpg fruits.jpg home.jpg left.jpg leuvenA.jpg leuvenB.jpg messi5.jpg rubberwhale1.png
+  squirrel_cls.jpg starry_night.jpg`.split(/\s+/);
+
+const hasOpencv = existsSync(join(opencv, "aloeL.jpg"));
+let images = hasOpencv ? PHOTOGRAPHS.map((name) => join(opencv, name)) : undefined;
+let trainedOn = hasOpencv ? "the photographs of opencv-doc" : "generated textures";
+if (args.images !== undefined) {
+  // The test pairs stay out, should the folder hold them.
+  const isTest = (path: string): boolean => /^(aloe(L|R|GT)|graf\d)\./i.test(basename(path));
+  images = (await listImages(args.images, { recursive: true })).filter((path) => !isTest(path));
+  if (images.length === 0) {
+    console.error(`--images: found no photographs to train on in ${args.images}.`);
+    process.exit(2);
+  }
+  trainedOn = `the photographs in ${args.images}`;
+}
+const pairs = hasOpencv ? await opencvPairs(opencv, draws) : [await generatedPair(draws)];
+const testedOn = pairs.map(({ name }) => name);
+console.log(
+  `Training on ${trainedOn}; testing on ${hasOpencv ? "aloe and graf" : "a generated pair, as opencv-doc is not installed"}.`,
+);
+
+await useEngine("auto");
+setSeed(0);
+const model = new QuadL2Net({ size: "small", inputType: "raw-demosaic" });
+const stage = [Math.max(1, Math.round(0.25 * steps)), Math.max(2, Math.round(0.3 * steps))] as const;
+
+// The earlier networks' figures are a hook's state, so a resumed run still has them.
+let networks: Record<string, Figures> = {};
+const milestones: Hook = {
+  name: "Milestones",
+  async beforeTrain({ step }) {
+    if (step === 0) networks.untrained = await scoreNetwork(model, pairs, { useConfidence: false });
+  },
+  async afterStep({ step }) {
+    if (step === stage[0]) networks.stage1 = await scoreNetwork(model, pairs, { useConfidence: false });
+  },
+  stateDict: () => ({ networks }),
+  loadStateDict: (state) => ({ networks } = state as { networks: typeof networks }),
+};
+
+await new KeypointTrainer({
+  model,
+  data: { train: { type: "PlanePairs", images, size: 96, length: 2000 }, batchSize: 4 },
+  steps,
+  stage,
+  optimizer: { type: "Adam" },
+  scheduler: { type: "OneCycleLR", maxLr: 6e-3, pctStart: 0.1 },
+  detector: { correspondences: 128, safeRadius: 6 },
+  neighborhoods: { queries: 64, border: 8 },
+  keypoints: { count: 32 },
+  noise: DARK,
+  augment: false,
+  seed: 0,
+  runDir,
+  resume: "auto",
+  hooks: [milestones],
+}).train();
+await saveWeights(model, join(runDir, "weights.safetensors"));
+networks.stage3 = await scoreNetwork(model, pairs, { useConfidence: true, picturesIn: runDir });
+
+// darkAccuracy, stage1DarkAccuracy, untrainedCleanAccuracy, grafDarkAccuracy, stage1GrafDarkAccuracy and so on.
+const accuracies: Record<string, number> = {};
+const table: Record<string, Record<string, string>> = {};
+for (const [network, figures] of Object.entries(networks)) {
+  for (const [pair, byLight] of Object.entries(figures)) {
+    for (const [light, { accuracy }] of Object.entries(byLight)) {
+      const words = [network, pair, light, "accuracy"].filter((word) => word !== "stage3" && word !== testedOn[0]);
+      accuracies[words.join(" ").replace(/ (.)/g, (_, letter) => letter.toUpperCase())] = accuracy;
+      table[network] = { ...table[network], [`${pair} ${light}`]: `${(100 * accuracy).toFixed(1)}%` };
+    }
+  }
+}
+const result = { ...accuracies, trainedOn, testedOn, steps, keypoints: KEYPOINTS, noise: { ...DARK, draws }, networks };
+writeFileSync(join(runDir, "result.json"), `${JSON.stringify(result, undefined, 2)}\n`);
+console.table(table);
+console.log(`That is the share of mutual matches within 3 pixels. result.json and the pictures are in ${runDir}.`);
