@@ -64,7 +64,9 @@ export async function plotTestResults(folder: string): Promise<void> {
     // Undoes the apostrophe that keeps a name like a formula text.
     name: name.replace(/^'(?=['=+\-@\s＝＋－＠])/, ""),
   }));
-  const plot = { ...runsPlot(runs, { scores }), title: "Test results" };
+  // A row with no figure is a run with no result yet, or a line of units.
+  const scored = runs.filter((_, row) => columns.some((values) => !Number.isNaN(values[row])));
+  const plot = { ...runsPlot(scored, { scores }), title: "Test results" };
   await writePlot(join(folder, "plot.jpeg"), plot, { scale: 4 });
   await writePlot(join(folder, "plot.html"), plot);
 }
