@@ -22,7 +22,7 @@ export function installAndBuild() {
     run("npm", ["ci", "--ignore-scripts", "--include=dev"], { shell: process.platform === "win32" });
   }
   const builtAt = modifiedAt("dist/types");
-  const sources = readdirSync(join(root, "packages"), { recursive: true }).filter((file) => file.endsWith(".ts"));
+  const sources = readdirSync(join(root, "packages"), { recursive: true }).filter((file) => /\.(ts|css)$/.test(file));
   if (sources.some((file) => modifiedAt(join("packages", file)) > builtAt))
     run(process.execPath, ["scripts/build.mjs"]);
 }

@@ -23,7 +23,9 @@ export {
   type UpdateRule,
 } from "./optim/update-rule.js";
 export { buildTrainer, defineConfig, type RunConfig, TRAINERS, type TrainerTypes } from "./trainer/build-trainer.js";
+export type { EvaluateOptions } from "./trainer/evaluate.js";
 export type { ComputedLoss, LossContext, Outputs, StepOutput } from "./trainer/loss-result.js";
 export type { BatchSource, DataOptions, OptimizerSource, SchedulerSource, TrainerOptions } from "./trainer/options.js";
+export { splitOptions } from "./trainer/options.js";
 export { type SupervisedOptions, SupervisedTrainer } from "./trainer/supervised-trainer.js";
-export { type EvaluateOptions, Trainer } from "./trainer/trainer.js";
+export { Trainer } from "./trainer/trainer.js";

@@ -164,6 +164,23 @@ export function resolveOptions<Batch>(options: TrainerOptions<Batch>): ResolvedO
   return resolved;
 }
 
+/**
+ * For a subclass with options of its own, which `schema` describes: gives those, checked and with their defaults, and
+ * the rest, for `super`. A name that is neither is an error that suggests the nearest of both.
+ */
+export function splitOptions<Schema extends z.ZodObject, Options extends object>(
+  schema: Schema,
+  options: Options,
+): [own: z.output<Schema>, rest: Omit<Options, keyof Schema["shape"]>] {
+  const names = [...Object.keys(schema.shape), ...Object.keys(trainerOptions.shape)];
+  const entries = Object.entries(
+    parseOptions(z.strictObject(Object.fromEntries(names.map((name) => [name, anything]))), options),
+  );
+  const pick = (own: boolean): unknown =>
+    Object.fromEntries(entries.filter(([name]) => Object.hasOwn(schema.shape, name) === own));
+  return [parseOptions(schema, pick(true)), pick(false) as Omit<Options, keyof Schema["shape"]>];
+}
+
 /** The options as `config.json` holds them: registry configs with their defaults, and data by name only. */
 export function describeOptions<Batch>(options: ResolvedOptions<Batch>): Record<string, unknown> {
   const { model, data, optimizer, scheduler, hooks, metrics, writers, resume } = options;

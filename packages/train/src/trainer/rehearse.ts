@@ -1,26 +1,22 @@
 import { createLogger } from "@treadle/core";
 import { tf } from "@treadle/engine";
 import { mapTensors, setTraining } from "@treadle/nn";
+import type { Assembly } from "./assembly.js";
+import { createOptimization } from "./build-parts.js";
 import { liveBatches } from "./live-batch.js";
-import type { ComputedLoss, StepOutput } from "./loss-result.js";
-import type { ModelState } from "./model-state.js";
-import type { LossPlace, Optimization } from "./optimization.js";
-import type { BatchSource } from "./options.js";
-import type { Trainer } from "./trainer.js";
-
-interface Rehearsal {
-  trainer: Trainer<unknown>;
-  loader: BatchSource;
-  optimization: Optimization;
-  weights: ModelState;
-  computeLoss(step: number, batch: unknown, where: LossPlace): ComputedLoss;
-}
+import type { StepOutput } from "./loss-result.js";
+import { closeLoader, openLoader } from "./open-loader.js";
 
 /** Lets `use` take training steps, and then puts weights, moments, rates and loss scale back as they were. */
 export async function rehearse(
-  { trainer, loader, optimization, weights, computeLoss }: Rehearsal,
+  assembly: Assembly,
   use: (takeStep: () => Promise<StepOutput>) => Promise<void>,
 ): Promise<void> {
+  const { trainer, overrides } = assembly;
+  await assembly.assemble(undefined, { trains: true });
+  const weights = await assembly.prepare();
+  const optimization = createOptimization(trainer, {}, await overrides.buildScaler());
+  const loader = await openLoader(trainer, await overrides.buildTrainLoader(), "train");
   const logger = createLogger({ level: "silent" });
   async function* steps(): AsyncGenerator<StepOutput, never> {
     for (let epoch = 0, step = 0; ; epoch++) {
@@ -32,7 +28,7 @@ export async function rehearse(
             live,
             batch: live.batch,
             logger,
-            computeLoss: (batch, where) => computeLoss(step, batch, where),
+            computeLoss: (batch, where) => assembly.trainingLoss(step, batch, where),
           });
         } finally {
           optimization.release();
@@ -54,5 +50,6 @@ export async function rehearse(
     weights.loadStateDict(saved.model);
     optimization.loadStateDict(saved.rest);
     tf.dispose(saved as tf.TensorContainer);
+    await closeLoader(trainer, loader);
   }
 }

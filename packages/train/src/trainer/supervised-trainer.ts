@@ -1,8 +1,8 @@
-import { ConfigError, parseOptions, z } from "@treadle/core";
+import { ConfigError, z } from "@treadle/core";
 import { tf } from "@treadle/engine";
 import { LOSSES, type Loss, type LossConfig } from "../losses.js";
 import type { ComputedLoss, LossContext } from "./loss-result.js";
-import type { TrainerOptions } from "./options.js";
+import { splitOptions, type TrainerOptions } from "./options.js";
 import { Trainer } from "./trainer.js";
 
 /** What `SupervisedTrainer` takes beside a trainer's options. */
@@ -26,9 +26,9 @@ export class SupervisedTrainer extends Trainer {
   readonly #loss: Loss;
   readonly #fields: readonly [input: string, target: string];
 
-  constructor({ loss, input, target, ...options }: TrainerOptions<Record<string, tf.Tensor>> & SupervisedOptions) {
-    super(options);
-    const own = parseOptions(supervisedOptions, { loss, input, target });
+  constructor(options: TrainerOptions<Record<string, tf.Tensor>> & SupervisedOptions) {
+    const [own, rest] = splitOptions(supervisedOptions, options);
+    super(rest);
     this.#loss = LOSSES.build(own.loss as LossConfig, undefined, "loss");
     this.#fields = [own.input, own.target];
     if (new.target === SupervisedTrainer) this.entry = { type: "SupervisedTrainer", ...own };

@@ -8,6 +8,7 @@ import {
   ConfusionMatrix,
   Linear,
   Sequential,
+  SupervisedTrainer,
   Trainer,
   tf,
   useEngine,
@@ -385,6 +386,11 @@ describeOn("wasm", "Trainer", () => {
     expect(await trainer.evaluate()).toEqual({ loss: 9 });
     await expect(trainer.train()).rejects.toThrow(/no length/);
     expect(() => toy({ epochs: undefined })).toThrow(/no length/);
+  });
+
+  test("a subclass's misspelt option is matched against its own names and the trainer's", () => {
+    expect(() => new SupervisedTrainer({ taget: "y" })).toThrow(/taget: unknown option\. Did you mean "target"/);
+    expect(() => new SupervisedTrainer({ epoch: 1 })).toThrow(/Did you mean "epochs"/);
   });
 
   test("a config alone trains a stock model with a stock loss", async () => {

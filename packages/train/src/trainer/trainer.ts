@@ -1,30 +1,26 @@
-import { randomInt } from "node:crypto";
 import { ConfigError, createLogger, type State, TrainerBase, type Writer, type WriterConfig } from "@treadle/core";
 import { messageOf, PHASES, type Phase } from "@treadle/core/internal";
 import type { DataSource } from "@treadle/data";
 import { type ProcessGroup, processGroup } from "@treadle/distributed";
-import { type EngineInfo, setSeed, type tf, withPrecision } from "@treadle/engine";
-import { getSeed, selectRandomStream } from "@treadle/engine/internal";
-import { type Model, mapTensors, namedWeights, setTraining } from "@treadle/nn";
-import { rememberModes } from "@treadle/nn/internal";
-import { loadWeights } from "../checkpoint/load-weights.js";
-import { openRunFolder } from "../checkpoint/run-folder.js";
+import { setSeed, type tf } from "@treadle/engine";
+import { selectRandomStream } from "@treadle/engine/internal";
+import { type Model, mapTensors, setTraining } from "@treadle/nn";
 import { defaultHooks } from "../hooks/default-hooks.js";
 import { watchLeaks } from "../hooks/leak-watch.js";
-import type { Metric, MetricConfig } from "../metrics/metric.js";
 import { MODELS } from "../models.js";
 import type { Gradients } from "../optim/gradients.js";
 import { LossScaler } from "../optim/loss-scaler.js";
 import type { Optimizer } from "../optim/optimizer.js";
-import { buildScheduler, type Scheduler } from "../optim/scheduler.js";
-import { buildOptimizers, createOptimization, lossNames, scheduleFor, startEngine } from "./build-parts.js";
-import { buildMetrics, runEvaluation } from "./evaluation.js";
+import type { Scheduler } from "../optim/scheduler.js";
+import { Assembly, type Awaitable, STREAM } from "./assembly.js";
+import { buildOptimizers, scheduleFor } from "./build-parts.js";
+import { type EvaluateOptions, evaluate } from "./evaluate.js";
 import { EvaluationQueue } from "./evaluation-queue.js";
 import { type LiveBatch, liveBatches } from "./live-batch.js";
 import type { ComputedLoss, LossContext, StepOutput } from "./loss-result.js";
-import { ModelState } from "./model-state.js";
+import type { ModelState } from "./model-state.js";
 import { checkSameClasses, closeLoader, openLoader } from "./open-loader.js";
-import { type LossPlace, ONLY, type Optimization } from "./optimization.js";
+import { ONLY } from "./optimization.js";
 import {
   type BatchSource,
   describeOptions,
@@ -35,27 +31,12 @@ import {
   type SchedulerSource,
   type TrainerOptions,
 } from "./options.js";
-import { broadcastWeights, explainEmptyShare } from "./rank-sync.js";
+import { explainEmptyShare } from "./rank-sync.js";
 import { recordStep } from "./record-step.js";
 import { rehearse } from "./rehearse.js";
 import { Run } from "./run.js";
 import { compareRuns, describeRun, identify, type RunIdentity } from "./run-identity.js";
 import { WriterSet } from "./writer-set.js";
-
-type Awaitable<T> = T | Promise<T>;
-
-/** Keeps the random draws of one kind of work apart from the others'. */
-const STREAM = { build: 0, hooks: 1, train: 2, evaluate: 3 };
-
-/** What one evaluation may do differently. */
-export interface EvaluateOptions<Batch> {
-  /** Default: `data.val`. */
-  data?: DataSource | BatchSource;
-  /** Default: the trainer's. */
-  metrics?: readonly (Metric<Batch> | MetricConfig)[];
-  /** Tensors by path that stand in for the model's during this evaluation. */
-  weights?: Readonly<Record<string, tf.Tensor>>;
-}
 
 /**
  * Trains a model. Subclass it and give `computeLoss`; the trainer loads the batches, applies the updates, keeps the
@@ -79,10 +60,10 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
   entry: unknown = this.constructor;
 
   readonly #evaluations = new EvaluationQueue();
-  #seed = 0;
-  #weights: ModelState | undefined;
-  #metrics: readonly Metric[] = [];
-  #optimization: Optimization | undefined;
+  readonly #assembly = new Assembly(
+    this,
+    () => this.options.optimizer !== undefined || this.buildOptimizer !== Trainer.prototype.buildOptimizer,
+  );
   #run: Run | undefined;
   #trainLoader: BatchSource | undefined;
   #valLoader: BatchSource | undefined;
@@ -160,12 +141,12 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
 
   /** The seed in force, once the run has started. */
   get seed(): number {
-    return this.#seed;
+    return this.#assembly.seed;
   }
 
   /** In `afterStep`: this step's gradients by path, unscaled and not clipped. They are disposed with the step. */
   gradients(): Gradients {
-    return (this.#live && this.#optimization?.gradients(this.#live)) ?? {};
+    return (this.#live && this.#assembly.optimization?.gradients(this.#live)) ?? {};
   }
 
   override async train(): Promise<void> {
@@ -204,7 +185,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
         yield live.batch as Batch;
       } finally {
         this.#live = undefined;
-        this.#optimization?.release();
+        this.#assembly.optimization?.release();
         live.adopt(this.batch);
       }
     }
@@ -213,42 +194,21 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
 
   /** One update of each optimizer on `this.batch`. It leaves its numbers in `this.output`. */
   protected runStep(): void | Promise<void> {
-    if (!this.#live || !this.#optimization)
+    if (!this.#live || !this.#assembly.optimization)
       throw new Error("runStep() needs the trainer's own batches(). Override buildTrainLoader() to bring yours.");
     this.#usedLr = this.optimizer.groups[0].lr;
-    this.output = this.#optimization.run({
+    this.output = this.#assembly.optimization.run({
       step: this.step + 1,
       live: this.#live,
       batch: this.batch,
       logger: this.logger,
-      computeLoss: (batch, where) => this.#trainingLoss(this.step, batch, where),
+      computeLoss: (batch, where) => this.#assembly.trainingLoss(this.step, batch, where),
     });
-  }
-
-  #trainingLoss(step: number, batch: unknown, { optimizer, turn, piece }: LossPlace): ComputedLoss {
-    selectRandomStream(this.#seed, STREAM.train, step, this.rank, piece, turn);
-    return this.computeLoss(batch as Batch, { training: true, optimizer });
   }
 
   /** Builds the model and loads `resume` or `weights`, for use without training. `train` and `evaluate` do it themselves. */
   async prepare(): Promise<void> {
-    if (this.#weights) return;
-    const folder = await openRunFolder({ ...this.options, group: this.group, logger: this.logger, readOnly: true });
-    try {
-      await this.#assemble(folder.resumed?.state, { trains: false });
-      const { state } = folder.resumed ?? {};
-      // Hooks that only training has are not here to take their state.
-      const present = ([name]: [string, unknown]): boolean => this.hooks.some((hook) => hook.name === name);
-      if (state)
-        await this.restore({
-          ...state,
-          hooks: Object.fromEntries(Object.entries(state.hooks as State).filter(present)),
-        });
-      setTraining(this.model, false);
-    } finally {
-      folder.resumed?.dispose();
-      await folder.close();
-    }
+    await this.#assembly.prepare();
   }
 
   /**
@@ -256,51 +216,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
    * Every rank must call it.
    */
   evaluate(options: EvaluateOptions<Batch> = {}): Promise<Record<string, number>> {
-    return this.#evaluations.add(() => this.#evaluate(options));
-  }
-
-  async #evaluate({ data, metrics, weights }: EvaluateOptions<Batch>): Promise<Record<string, number>> {
-    await this.prepare();
-    const modelState = this.#weights as ModelState;
-    const own = data === undefined ? this.#valLoader : undefined;
-    const loader =
-      own ??
-      (await openLoader(this, required(data ?? (await this.buildValLoader()), "data.val", "buildValLoader"), "val"));
-    const { batch, output } = this;
-    const swaps = modelState.swaps;
-    const restoreModes = rememberModes(this.model);
-    try {
-      return await this.spans.run("evaluate", async () => {
-        setTraining(this.model, false);
-        await this.callHooks("beforeEval");
-        if (weights) modelState.swapIn(weights);
-        const scores = await runEvaluation({
-          loader,
-          metrics: metrics ? buildMetrics(metrics) : this.#metrics,
-          optimizers: lossNames(this.optimizers),
-          microBatchSize: this.options.data?.microBatchSize,
-          group: this.group,
-          spans: this.spans,
-          computeLoss: (piece, { optimizer, ...where }) => {
-            selectRandomStream(this.#seed, STREAM.evaluate, where.batch, this.rank, where.piece);
-            return withPrecision(this.options.precision, () =>
-              this.computeLoss(piece as Batch, { training: false, optimizer }),
-            );
-          },
-          afterBatch: (seen, result) => {
-            Object.assign(this, { batch: seen, output: result });
-            return this.callHooks("afterEvalStep");
-          },
-        });
-        await this.callHooks("afterEval", scores);
-        return scores;
-      });
-    } finally {
-      Object.assign(this, { batch, output });
-      this.spans.run("lend", () => modelState.unwind(swaps));
-      restoreModes();
-      if (!own && loader !== data) await closeLoader(this, loader);
-    }
+    return this.#evaluations.add(() => evaluate(this.#assembly, this.#valLoader, options));
   }
 
   /**
@@ -308,7 +224,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
    * evaluation ends. A checkpoint saved meanwhile holds the displaced weights.
    */
   swapWeights(weights: Readonly<Record<string, tf.Tensor>>): () => void {
-    const modelState = this.#weights as ModelState;
+    const modelState = this.#assembly.weights as ModelState;
     const swaps = modelState.swaps;
     this.spans.run("lend", () => modelState.swapIn(weights));
     return () => this.spans.run("lend", () => modelState.unwind(swaps));
@@ -329,8 +245,8 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
 
   override async snapshot(): Promise<State> {
     return {
-      model: this.#weights?.stateDict(),
-      ...this.#optimization?.stateDict(),
+      model: this.#assembly.weights?.stateDict(),
+      ...this.#assembly.optimization?.stateDict(),
       ...(await super.snapshot()),
       scores: structuredClone(this.scores),
       run: identify(this, this.#trainLoader?.size),
@@ -338,8 +254,8 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
   }
 
   override async restore(state: State): Promise<void> {
-    this.#weights?.loadStateDict(state.model as Record<string, tf.Tensor>);
-    this.#optimization?.loadStateDict(state);
+    this.#assembly.weights?.loadStateDict(state.model as Record<string, tf.Tensor>);
+    this.#assembly.optimization?.loadStateDict(state);
     this.scores = structuredClone(state.scores) as this["scores"];
     await super.restore(state);
   }
@@ -353,7 +269,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
 
   protected override callHooks(phase: Phase, ...details: unknown[]): Promise<void> {
     // Hooks draw the same numbers whether or not the run was resumed just before.
-    selectRandomStream(this.#seed, STREAM.hooks, this.step, this.rank, PHASES.indexOf(phase));
+    selectRandomStream(this.#assembly.seed, STREAM.hooks, this.step, this.rank, PHASES.indexOf(phase));
     if (phase === "beforeStep") this.#run?.releaseState();
     if (phase === "afterStep" && this.output !== this.#recorded) {
       this.#recorded = this.output;
@@ -372,14 +288,14 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
     this.#run = run;
     this.logger = run.logger;
     const resumed = this.#hasTrained ? undefined : run.resumed;
-    const engine = await this.#assemble(resumed?.state, { trains: true });
+    const engine = await this.#assembly.assemble(resumed?.state, { trains: true });
 
     this.#trainLoader = await openLoader(this, await this.buildTrainLoader(), "train");
     const val = await this.buildValLoader();
     this.#valLoader = val && (await openLoader(this, val, "val"));
     checkSameClasses(this.#trainLoader, this.#valLoader);
     this.stepsPerEpoch = this.#trainLoader.length;
-    this.#optimization ??= await this.#buildOptimization();
+    await this.#assembly.completeForTraining();
     this.setDefaultHooks(defaultHooks({ ...options, evaluates: val !== undefined }, this.hooks));
 
     if (resumed) {
@@ -387,7 +303,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
       await this.restore(resumed.state);
       this.logger.info(`Resumed from ${resumed.path} at step ${this.step}.`);
     }
-    run.begin({ trainer: this.entry, ...describeOptions(options), seed: this.#seed });
+    run.begin({ trainer: this.entry, ...describeOptions(options), seed: this.#assembly.seed });
     const context = { runDir: this.runDir, step: this.step, logger: this.logger };
     if (this.rank === 0) run.writers = await WriterSet.open(await this.buildWriters(), context);
     // A hook may replace what the one before it put into the batch.
@@ -406,58 +322,15 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
     try {
       await this.flushWriters();
       for (const loader of loaders) await closeLoader(this, loader);
-      if (this.#weights) setTraining(this.model, false);
+      if (this.#assembly.weights) setTraining(this.model, false);
     } finally {
       await this.#run?.close();
     }
   }
 
-  /** Starts the engine, settles the seed, and builds what both training and evaluation need. */
-  async #assemble(saved: State | undefined, { trains }: { trains: boolean }): Promise<EngineInfo> {
-    const hasOptimizer =
-      this.options.optimizer !== undefined || this.buildOptimizer !== Trainer.prototype.buildOptimizer;
-    if (trains && !hasOptimizer) required(undefined, "optimizer", "buildOptimizer");
-    const engine = await startEngine(this.options);
-    if (this.#weights && !saved) return engine;
-    const seed = this.options.seed ?? (saved?.run as RunIdentity | undefined)?.seed ?? getSeed() ?? randomInt(2 ** 31);
-    this.#seed = this.group.broadcastValue(seed);
-    if (this.#weights) return engine;
-
-    selectRandomStream(this.#seed, STREAM.build);
-    this.model = await this.buildModel();
-    const weights = namedWeights(this.model);
-    if (hasOptimizer) this.optimizers = buildOptimizers(await this.buildOptimizer(), this.model);
-    this.#metrics = buildMetrics(this.options.metrics);
-    if (this.options.weights && !saved) await loadWeights(this.model, this.options.weights, { logger: this.logger });
-    broadcastWeights(weights, this.group);
-    this.#weights = new ModelState(weights);
-    return engine;
-  }
-
-  async #buildOptimization(): Promise<Optimization> {
-    const { optimizers, totalSteps, stepsPerEpoch } = this;
-    const schedulers: Record<string, Scheduler | undefined> = {};
-    for (const [name, optimizer] of Object.entries(optimizers)) {
-      const source = await this.buildScheduler(optimizer, name);
-      schedulers[name] = source && buildScheduler(source, optimizer, { totalSteps, stepsPerEpoch });
-    }
-    this.schedulers = schedulers;
-    this.scaler = await this.buildScaler();
-    return createOptimization(this, schedulers, this.scaler);
-  }
-
   /** @internal Lends `use` a way to take steps that no hook, log or file hears of, and then undoes them. */
-  async rehearse(use: (takeStep: () => Promise<StepOutput>) => Promise<void>): Promise<void> {
+  rehearse(use: (takeStep: () => Promise<StepOutput>) => Promise<void>): Promise<void> {
     if (this.#trainLoader) throw new Error("This cannot run during train(). Call it before.");
-    await this.#assemble(undefined, { trains: true });
-    const loader = await openLoader(this, await this.buildTrainLoader(), "train");
-    try {
-      const optimization = createOptimization(this, {}, await this.buildScaler());
-      const computeLoss = (step: number, batch: unknown, where: LossPlace): ComputedLoss =>
-        this.#trainingLoss(step, batch, where);
-      await rehearse({ trainer: this, loader, optimization, weights: this.#weights as ModelState, computeLoss }, use);
-    } finally {
-      await closeLoader(this, loader);
-    }
+    return rehearse(this.#assembly, use);
   }
 }
