@@ -5,7 +5,7 @@ import { basename, join } from "node:path";
 import { parseArgs } from "node:util";
 import { ConfigError } from "treadle";
 import { createRng } from "treadle/data";
-import { drawText, type Image, imageGrid, safeFileName, writeImage } from "treadle/media";
+import { cropImage, drawText, type Image, imageGrid, safeFileName, writeImage } from "treadle/media";
 import {
   createMesh,
   drawMesh,
@@ -24,8 +24,8 @@ const { values } = parseArgs({
     mesh: { type: "string" },
     views: { type: "string" },
     "run-dir": { type: "string", default: "runs/parts" },
-    steps: { type: "string", default: "1500" },
-    points: { type: "string", default: "6000" },
+    steps: { type: "string", default: "2400" },
+    points: { type: "string", default: "8000" },
     seed: { type: "string", default: "0" },
   },
 });
@@ -57,7 +57,7 @@ async function segment(name: string, mesh: Mesh): Promise<{ trained: Parts[]; un
     views: values.views ?? { count: 16, size: 160 },
     sampleCount,
     gridSize: 0.02,
-    scales: [0, 0.5, 0.8, 1.1, 2],
+    scales: [0, 0.5, 0.7, 0.9, 2],
     // At the largest scales the whole object is one part.
     clustering: { allowSingleCluster: true },
     seed,
@@ -65,12 +65,12 @@ async function segment(name: string, mesh: Mesh): Promise<{ trained: Parts[]; un
   const trainer = new PartSegmentationTrainer({
     ...pipeline,
     model: { type: "GroupingField", ...field },
-    data: { batchSize: 8 },
-    pixelsPerImage: 96,
+    data: { batchSize: 5 },
+    pixelsPerImage: 160,
     optimizer: { type: "AdamW", lr: 5e-3, weightDecay: 1e-8 },
     scheduler: { type: "OneCycleLR", maxLr: 5e-3, pctStart: 0.1, divFactor: 10, finalDivFactor: 10 },
     steps,
-    hooks: [{ type: "Logger", every: { steps: 500 } }],
+    hooks: [{ type: "Logger", every: { steps: 600 } }],
     runDir: join(runDir, safeFileName(name)),
     resume: "auto",
   });
@@ -79,11 +79,12 @@ async function segment(name: string, mesh: Mesh): Promise<{ trained: Parts[]; un
 
   const model = new GroupingField(field);
   model.scaleTransform = trainer.model.scaleTransform;
-  return { trained, untrained: await new PartSegmentationTrainer({ ...pipeline, model }).segment() };
+  return { trained, untrained: await new PartSegmentationTrainer({ ...pipeline, model }).segment({ scales: [0] }) };
 }
 
 async function picture(mesh: Mesh, caption: string, labels?: Int32Array): Promise<Image> {
-  const image = drawMesh(mesh, { size: 256, colors: labels && labelColors(labels) });
+  const drawn = drawMesh(mesh, { size: 256, colors: labels && labelColors(labels) });
+  const image = cropImage(drawn, { left: 0, top: -24, width: 256, height: 280 }, 1);
   await drawText(image, caption, [6, 6], { color: 0 });
   return image;
 }

@@ -30,6 +30,12 @@ test.each(oracle.clusterings)("agrees with scikit-learn on $name", ({ points, ca
   }
 });
 
+test("clusters that float32 cannot tell apart are still found", () => {
+  const { points, cases } = oracle.clusterings.find(({ name }) => name === "16 columns");
+  const far = [points[0].map(() => -1e9), ...points];
+  expect(adjustedRand(hdbscan(far, cases[0].options).slice(1), cases[0].stable)).toBe(1);
+});
+
 test("too few points, equal points and bad input", () => {
   expect(hdbscan([])).toEqual([]);
   expect(hdbscan([[0], [1], [2]], { minClusterSize: 2, minSamples: 3 })).toEqual([-1, -1, -1]);

@@ -1,4 +1,4 @@
-import { type ComputedLoss, tf } from "treadle";
+import { type ComputedLoss, stopGradient, tf, withPrecision } from "treadle";
 
 /**
  * SAMPart3D's contrastive loss over the pairs i <= j of each view whose `maskIds` [views, pixels] are not -1.
@@ -8,19 +8,20 @@ import { type ComputedLoss, tf } from "treadle";
 export function groupingLoss(embeddings: tf.Tensor, maskIds: tf.Tensor, wider?: tf.Tensor): ComputedLoss {
   return tf.tidy(() => {
     const pixels = maskIds.shape[1] as number;
-    const [rows, columns] = [tf.expandDims(maskIds, 2), tf.expandDims(maskIds, 1)];
-    const order = tf.range(0, pixels, 1, "int32");
-    const valid = tf.logicalAnd(tf.greaterEqual(rows, 0), tf.greaterEqual(columns, 0));
-    const counted = tf.logicalAnd(valid, tf.less(tf.expandDims(order, 1), order));
-    const same = tf.cast(tf.logicalAnd(counted, tf.equal(rows, columns)), "float32");
-    const different = tf.sub(tf.cast(counted, "float32"), same);
+    const order = tf.range(0, pixels);
+    const ids = tf.expandDims(tf.cast(maskIds, "float32"), 2);
+    const valid = tf.minimum(tf.add(ids, 1), 1);
+    const ordered = tf.cast(tf.less(tf.expandDims(order, 1), order), "float32");
+    const counted = tf.mul(tf.matMul(valid, valid, false, true), ordered);
+    const same = tf.mul(tf.cast(tf.equal(ids, tf.reshape(ids, [-1, 1, pixels])), "float32"), counted);
+    const different = tf.sub(counted, same);
 
     const own = distances(embeddings);
     const pull = tf.sum(tf.mul(same, own));
     const hierarchy = wider ? tf.sum(tf.mul(same, distances(wider))) : tf.scalar(0);
     const push = tf.sum(tf.mul(different, tf.relu(tf.sub(1, own))));
     const [alike, unlike] = [tf.sum(same), tf.sum(different)];
-    const weight = tf.addN([alike, unlike, tf.sum(tf.cast(tf.greaterEqual(maskIds, 0), "float32"))]);
+    const weight = tf.addN([alike, unlike, tf.sum(valid)]);
     const mean = (sum: tf.Tensor, count: tf.Tensor): tf.Tensor => tf.div(sum, tf.maximum(count, 1));
     return {
       loss: mean(tf.addN([pull, hierarchy, push]), weight),
@@ -32,8 +33,11 @@ export function groupingLoss(embeddings: tf.Tensor, maskIds: tf.Tensor, wider?: 
 
 function distances(x: tf.Tensor): tf.Tensor {
   const squares = tf.sum(tf.square(x), 2, true);
-  const products = tf.matMul(x, x, false, true);
-  const squared = tf.sub(tf.add(squares, tf.transpose(squares, [0, 2, 1])), tf.mul(products, 2));
+  const ones = tf.onesLike(stopGradient(squares));
+  // |a|² + |b|² - 2ab as one product, since every pass over the table of pairs costs more than the product does. The
+  // terms nearly cancel, which half precision cannot bear.
+  const [left, right] = [tf.concat([x, squares, ones], 2), tf.concat([tf.mul(x, -2), ones, squares], 2)];
+  const squared = withPrecision("float32", () => tf.matMul(left, right, false, true));
   // A pixel drawn twice is at distance 0 from itself, where the root has no gradient.
-  return tf.sqrt(tf.maximum(squared, 1e-12));
+  return tf.sqrt(tf.add(tf.relu(squared), 1e-12));
 }

@@ -89,14 +89,13 @@ export class PartSegmentationTrainer extends Trainer<PixelBatch> {
   }
 
   protected computeLoss({ mapping, maskId, scaleCode, widerScaleCode }: PixelBatch): ComputedLoss {
-    const [features, feat] = this.#inputs.map((input) => tf.gather(input, tf.reshape(mapping, [-1])));
-    const embed = (codes: tf.Tensor): tf.Tensor =>
-      tf.reshape(this.model.forward(features, feat, tf.reshape(codes, [-1, 1])), [...mapping.shape, -1]);
-    return groupingLoss(
-      embed(scaleCode),
-      maskId,
-      this.#settings.useHierarchyLosses ? embed(widerScaleCode) : undefined,
-    );
+    // Both scales go through the field as one batch, which halves the number of operations.
+    const codes = this.#settings.useHierarchyLosses ? [scaleCode, widerScaleCode] : [scaleCode];
+    const rows = tf.reshape(tf.stack(codes.map(() => mapping)), [-1]);
+    const [features, feat] = this.#inputs.map((input) => tf.gather(input, rows));
+    const embedded = this.model.forward(features, feat, tf.reshape(tf.stack(codes), [-1, 1]));
+    const [own, wider] = tf.unstack(tf.reshape(embedded, [codes.length, ...mapping.shape, -1]));
+    return groupingLoss(own, maskId, wider);
   }
 
   protected override async buildModel(): Promise<Model> {
