@@ -39,6 +39,11 @@ export interface Dataset<S extends object = Sample> {
   collate?(samples: S[], context: SampleContext): HostBatch;
 }
 
+/** A dataset that draws no random numbers, so that `get(index)` is enough to look at a sample. */
+export interface FixedDataset<S extends object = Sample> extends Dataset<S> {
+  get(index: number, context?: SampleContext): S;
+}
+
 /** What a stream is opened with. */
 export interface StreamContext extends SampleContext {
   /** How many items to leave out at the start. Always 0 unless the stream is `seekable`. */

@@ -23,7 +23,13 @@ export { arrayDataset, type Column } from "./datasets/array-dataset.js";
 export { repeat, type SubsetOptions, subset } from "./datasets/combinators.js";
 export { type CsvDataset, type CsvOptions, csvDataset } from "./datasets/csv-dataset.js";
 export { type IdxOptions, idxDataset, type LabelledImage } from "./datasets/idx-dataset.js";
-export { type ImageFolder, type ImageFolderOptions, imageFolder } from "./datasets/image-folder.js";
+export {
+  type ImageFolder,
+  type ImageFolderOptions,
+  type ImageSampleOptions,
+  imageFolder,
+  readImageSample,
+} from "./datasets/image-folder.js";
 export type { LoadedBatch } from "./loader/collate-share.js";
 export { DataLoader, type DataLoaderOptions } from "./loader/data-loader.js";
 export { openDataset } from "./open-dataset.js";

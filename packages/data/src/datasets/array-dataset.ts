@@ -1,13 +1,13 @@
 import { ConfigError } from "@treadle/core";
 import { describeValue } from "@treadle/core/internal";
-import type { Dataset, Sample } from "../dataset.js";
+import type { FixedDataset, Sample } from "../dataset.js";
 import { readNpy, type StoredArray } from "../readers/npy.js";
 
 /** One field of every sample: a list, `{ data, shape }` whose first axis counts the samples, or a `.npy` file's path. */
 export type Column = ArrayLike<unknown> | { data: StoredArray["data"]; shape: readonly number[] } | string | URL;
 
 /** Samples from whole arrays, one for each field: `{ x: { data, shape: [n, 784] }, y: labels }`. Nothing is copied. */
-export function arrayDataset(columns: Readonly<Record<string, Column>>): Dataset {
+export function arrayDataset(columns: Readonly<Record<string, Column>>): FixedDataset {
   const fields = Object.entries(columns).map(([name, column]) => ({ name, ...rowsOf(column, name) }));
   if (fields.length === 0) throw new ConfigError("Expected at least one field, such as { x, y }.");
   const [first] = fields;

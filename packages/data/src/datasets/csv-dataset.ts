@@ -1,6 +1,6 @@
 import { ConfigError, parseOptions, z } from "@treadle/core";
 import { didYouMean } from "@treadle/core/internal";
-import type { Dataset } from "../dataset.js";
+import type { FixedDataset } from "../dataset.js";
 import { readTable, type Table } from "../readers/read-table.js";
 import { isMissing, looksNumeric } from "../readers/typed-number.js";
 import { filePath } from "../schemas.js";
@@ -27,7 +27,7 @@ export interface CsvOptions {
 }
 
 /** A dataset of a table's rows. `y` is absent when there is no label. */
-export interface CsvDataset extends Dataset<{ x: Float32Array; y?: number | Float32Array }> {
+export interface CsvDataset extends FixedDataset<{ x: Float32Array; y?: number | Float32Array }> {
   /** The columns of `x`. */
   readonly features: readonly string[];
   /** What the values of `y` stand for, when the label is a name. */

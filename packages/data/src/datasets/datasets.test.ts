@@ -15,6 +15,7 @@ import {
   imageFolder,
   openDataset,
   readIdx,
+  readImageSample,
   readJson,
   readNpy,
   readTable,
@@ -118,6 +119,10 @@ test("text and JSON: encodings, limits and the line of an error", () => {
   const huge = saved("");
   truncateSync(huge, 2 ** 28 + 1);
   expect(() => readText(huge)).toThrow(/over the limit of 268435456/);
+  expect(() => readTable(huge)).toThrow(/over the limit of 268435456/);
+  expect(() => readJson(saved("[1, 2]"), { maxBytes: 5 })).toThrow(/over the limit of 5/);
+  truncateSync(huge, 2 ** 31);
+  for (const read of [readNpy, readIdx]) expect(() => read(huge)).toThrow(/over the limit of 2147483647/);
   expect(() => readText(scratchDir())).toThrow(/it is a folder/);
 });
 
@@ -182,6 +187,13 @@ test("an image folder reads every kind of image alike, and passes over stray fil
   const { x, y } = await folder.get(6, context());
   expect([folder.classes, folder.length, x.shape, y]).toEqual([["a", "b"], 7, [32, 16, 3], 1]);
   expect([...x.data.slice(0, 3), ...x.data.slice(-3)].map(Math.round)).toEqual([1, 0, 0, 0, 0, 1]);
+  for (const source of [folder.files[6], readFileSync(folder.files[6])]) {
+    expect(await readImageSample(source, { size: 5 })).toEqual((await imageFolder({ root, size: 5 }).get(6)).x);
+  }
+  // A JPEG's height and width follow its start-of-frame marker.
+  const vast = await plain("red").jpeg().toBuffer();
+  vast.writeUInt32BE((8193 << 16) + 16384, vast.indexOf("ffc0", 0, "hex") + 5);
+  await expect(readImageSample(vast)).rejects.toThrow(/exceeds pixel limit/);
 
   expect(() => imageFolder({ root: at("a") })).toThrow(/no images in folders of classes/);
   expect(() => imageFolder({ root, classes: ["a"] })).toThrow(/the folder "b"/);

@@ -1,5 +1,5 @@
 import { ConfigError } from "@treadle/core";
-import type { Dataset } from "../dataset.js";
+import type { FixedDataset } from "../dataset.js";
 import { readIdx } from "../readers/read-idx.js";
 
 /** The two files of an MNIST-like dataset, gzipped or not. */
@@ -10,8 +10,8 @@ export interface IdxOptions {
 
 /** An image and the number of its class. */
 export type LabelledImage = {
-  /** `[height, width, channels]`, from 0 to 1. */
-  x: { data: Float32Array; shape: number[] };
+  /** From 0 to 1. */
+  x: { data: Float32Array; shape: [height: number, width: number, channels: number] };
   y: number;
 };
 
@@ -27,7 +27,7 @@ export function toUnit(bytes: ArrayLike<number>, start: number, length: number):
 }
 
 /** Images and labels in MNIST's format. Bytes are divided by 255; other types keep their values. */
-export function idxDataset(options: IdxOptions): Dataset<LabelledImage> {
+export function idxDataset(options: IdxOptions): FixedDataset<LabelledImage> {
   const images = readIdx(options.images);
   const labels = readIdx(options.labels);
   const [length, ...sizes] = images.shape;
@@ -37,7 +37,7 @@ export function idxDataset(options: IdxOptions): Dataset<LabelledImage> {
         `${options.labels} holds [${labels.shape}]. Check that they are a pair, and not swapped.`,
     );
   }
-  const shape = sizes.length === 2 ? [...sizes, 1] : sizes;
+  const shape = (sizes.length === 2 ? [...sizes, 1] : sizes) as LabelledImage["x"]["shape"];
   const size = shape.reduce((product, each) => product * each, 1);
   const pixels = (start: number): Float32Array =>
     images.dtype === "uint8"

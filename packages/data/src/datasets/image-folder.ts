@@ -2,15 +2,13 @@ import { type Dirent, readdirSync, realpathSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { ConfigError, parseOptions, z } from "@treadle/core";
 import { didYouMean, messageOf } from "@treadle/core/internal";
-import type { Dataset } from "../dataset.js";
+import type { Dataset, SampleContext } from "../dataset.js";
 import { pathOf } from "../readers/read-file.js";
 import { filePath, imageSize } from "../schemas.js";
 import { type LabelledImage, toUnit } from "./idx-dataset.js";
 
-/** Where the images are, and what they are made into. */
-export interface ImageFolderOptions {
-  /** Holds a folder for each class, with that class's images anywhere below it. */
-  root: string | URL;
+/** What an image file is made into. */
+export interface ImageSampleOptions {
   /** A side, or `[height, width]`. Without it images keep their size, and a batch needs a transform that evens them. */
   size?: number | readonly [number, number];
   /** How an image meets `size`: cropped about its centre, stretched, or padded with `background`. Default: "cover". */
@@ -19,6 +17,12 @@ export interface ImageFolderOptions {
   channels?: 1 | 3;
   /** The colour behind transparent pixels. Default: "white". */
   background?: string;
+}
+
+/** Where the images are, and what they are made into. */
+export interface ImageFolderOptions extends ImageSampleOptions {
+  /** Holds a folder for each class, with that class's images anywhere below it. */
+  root: string | URL;
   /** The classes, in the order of their numbers. Give a validation set those of training. Default: the sorted folders. */
   classes?: readonly string[];
 }
@@ -28,14 +32,19 @@ export interface ImageFolder extends Dataset<LabelledImage> {
   readonly classes: readonly string[];
   /** Each sample's file. */
   readonly files: readonly string[];
+  get(index: number, context?: SampleContext): Promise<LabelledImage>;
 }
 
-export const imageFolderOptions = z.strictObject({
-  root: filePath,
+const imageSampleOptions = z.strictObject({
   size: imageSize.optional(),
   fit: z.enum(["cover", "fill", "contain"]).default("cover"),
   channels: z.literal([1, 3]).default(3),
   background: z.string().default("white"),
+});
+
+export const imageFolderOptions = z.strictObject({
+  root: filePath,
+  ...imageSampleOptions.shape,
   classes: z.array(z.coerce.string()).readonly().optional(),
 });
 
@@ -80,6 +89,14 @@ export function imageFolder(options: ImageFolderOptions): ImageFolder {
   };
 }
 
+/** An image file, or its bytes, as the `x` that `imageFolder` gives with the same options: a trained model's input. */
+export async function readImageSample(
+  source: string | URL | Uint8Array,
+  options: ImageSampleOptions = {},
+): Promise<LabelledImage["x"]> {
+  return decode(source instanceof Uint8Array ? source : pathOf(source), parseOptions(imageSampleOptions, options));
+}
+
 /** Sorted by code unit, so that the order is the same in every locale and on every file system. */
 function entriesOf(folder: string): { name: string; path: string; isFolder: boolean }[] {
   const isFolder = (entry: Dirent): boolean =>
@@ -102,8 +119,8 @@ function imagesBelow(folder: string, above: readonly string[]): string[] {
 }
 
 async function decode(
-  file: string,
-  { size, fit, channels, background }: Omit<z.output<typeof imageFolderOptions>, "root">,
+  file: string | Uint8Array,
+  { size, fit, channels, background }: z.output<typeof imageSampleOptions>,
 ): Promise<LabelledImage["x"]> {
   const { default: sharp } = await import("sharp");
   try {
@@ -121,6 +138,7 @@ async function decode(
       .toBuffer({ resolveWithObject: true });
     return { data: toUnit(data, 0, data.length), shape: [info.height, info.width, info.channels] };
   } catch (error) {
-    throw new ConfigError(`${file} cannot be read as an image: ${messageOf(error)}`, { cause: error });
+    const name = typeof file === "string" ? file : `The ${file.length} bytes`;
+    throw new ConfigError(`${name} cannot be read as an image: ${messageOf(error)}`, { cause: error });
   }
 }
