@@ -20,6 +20,27 @@ function memoryWriter() {
 }
 
 describeOn("wasm", "stock hooks", () => {
+  test("the progress bar leaves the cursor below the lines that were logged while it ran", async () => {
+    let screen = "";
+    const { isTTY } = process.stdout;
+    process.stdout.isTTY = true;
+    vi.stubEnv("TERM", "xterm");
+    const write = vi.spyOn(process.stdout, "write").mockImplementation((text) => {
+      screen += text;
+      return true;
+    });
+    try {
+      await climber({ epochs: 2, logLevel: "info" }, () => 12345.678).train();
+    } finally {
+      write.mockRestore();
+      vi.unstubAllEnvs();
+      process.stdout.isTTY = isTTY;
+    }
+    const [saved, restored] = [screen.lastIndexOf("\x1b7"), screen.lastIndexOf("\x1b8")];
+    expect(screen.slice(0, saved)).toContain("Validation at step 2: loss 12346\n");
+    expect([restored > saved, screen.slice(saved, restored).includes("\n")]).toEqual([true, false]);
+  });
+
   test("Evaluator follows its pace, also scores the last step, and feeds reduce-on-plateau", async () => {
     const [writer, rates] = [memoryWriter(), collect(({ lr }) => lr)];
     const options = { steps: 7, scheduler: { type: "ReduceLROnPlateau", patience: 0, factor: 0.5 }, writers: [writer] };

@@ -18,6 +18,7 @@ export interface LoggerHookOptions {
 }
 
 const REDRAW_MS = 100;
+const SAVE_CURSOR = "\x1b7";
 
 /** Prints progress, and hands what the storage has gathered to the writers. */
 export function logger({
@@ -46,6 +47,8 @@ export function logger({
   }
 
   function closeBar(): void {
+    // Stopping goes back to where the cursor was saved, which is above every line logged since the bar began.
+    if (bar) process.stdout.write(SAVE_CURSOR);
     bar?.stop();
     bar = undefined;
   }
