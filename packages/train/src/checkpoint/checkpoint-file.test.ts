@@ -141,6 +141,8 @@ describe("damage", () => {
     await expect(inspectCheckpoint(path)).rejects.toThrow(/header of 2147483648 bytes, and the limit is 16777216/);
     expect((await failureOf(framed("[".repeat(1e7)))).message).toMatch(/nests deeper/);
     expect((await failureOf(framed(`[${"{},".repeat(5e6)}{}]`))).message).toMatch(/too many values/);
+    const axes = JSON.stringify({ x: { dtype: "F32", shape: Array(17).fill(1), data_offsets: [0, 4] } });
+    expect((await failureOf(framed(axes, 4))).message).toMatch(/no valid shape of at most 16 axes/);
     const vast = '{"x":{"dtype":"F32","shape":[1099511627776],"data_offsets":[0,4398046511104]}}';
     expect((await failureOf(framed(vast, 4))).message).toMatch(/truncated/);
   });

@@ -241,6 +241,10 @@ describe("saving", () => {
     await expect(importLayersModel(path)).rejects.toThrow(/model\.json/);
     writeFileSync(path, readFileSync(path, "utf8").replace("weights.bin", "../weights.bin"));
     await expect(importLayersModel(path)).rejects.toThrow(/outside its folder/);
+    writeFileSync(path, "[".repeat(201));
+    await expect(importLayersModel(path)).rejects.toThrow(/nests deeper/);
+    writeFileSync(path, `[${"0,".repeat(2 ** 22 + 1)}0]`);
+    await expect(importLayersModel(path)).rejects.toThrow(/too many values/);
     await expect(exportLayersModel(new Net(), folder)).rejects.toThrow(/saveWeights/);
   });
 });

@@ -92,7 +92,8 @@ function parseEntry(name: string, entry: unknown): TensorEntry {
   const { dtype, shape, data_offsets: offsets } = isPlainObject(entry) ? entry : ({} as Record<string, unknown>);
   const width = typeof dtype === "string" ? ELEMENT_BYTES.get(dtype) : undefined;
   if (width === undefined) throw malformedTensor(name, "has no known type");
-  if (!isCounts(shape) || shape.length > MAX_RANK) throw malformedTensor(name, "has no valid shape");
+  if (!isCounts(shape) || shape.length > MAX_RANK)
+    throw malformedTensor(name, `has no valid shape of at most ${MAX_RANK} axes`);
   if (!isCounts(offsets) || offsets.length !== 2) throw malformedTensor(name, "has no valid offsets");
   const [begin, end] = offsets;
   if (shape.reduce((bytes, size) => bytes * size, width) !== end - begin) {
