@@ -1,6 +1,6 @@
 // A Wasserstein GAN with a gradient penalty (Gulrajani et al., 2017) learns a ring of points, with two optimizers.
 import { parseArgs } from "node:util";
-import { Linear, type LossContext, type Module, Sequential, stopGradient, Trainer, tf } from "treadle";
+import { Linear, type LossContext, Sequential, stopGradient, Trainer, tf } from "treadle";
 
 const { values: args } = parseArgs({
   options: {
@@ -18,11 +18,7 @@ function mlp(inputs: number, outputs: number): Sequential {
 
 class Gan extends Trainer<{ x: tf.Tensor }> {
   // Each optimizer trains the child of the model that has its name.
-  override model = { critic: mlp(2, 1), generator: mlp(NOISE, 2) } satisfies Record<string, Module>;
-
-  override buildModel() {
-    return this.model;
-  }
+  override model = { critic: mlp(2, 1), generator: mlp(NOISE, 2) };
 
   generate(count: number): tf.Tensor {
     return this.model.generator.forward(tf.randomNormal([count, NOISE]));
