@@ -152,5 +152,6 @@ function assemble(): Uint8Array<ArrayBuffer> {
   const functions = section(3, [0], [1]);
   const exports = section(7, [...name("f"), 0, 0], [...name("g"), 0, 1]);
   const bodies = section(10, sized([2, 1, i32, 6, v128, ...code, 0x0b]), sized([0, ...skip, ...get(end), 0x0b]));
-  return Uint8Array.from([[...Buffer.from("\0asm\x01\0\0\0")], types, imports, functions, exports, bodies].flat());
+  const magicAndVersion = [0, 0x61, 0x73, 0x6d, 1, 0, 0, 0];
+  return Uint8Array.from([magicAndVersion, types, imports, functions, exports, bodies].flat());
 }

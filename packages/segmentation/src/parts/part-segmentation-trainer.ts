@@ -6,13 +6,13 @@ import {
   ConfigError,
   type DataSource,
   type Model,
+  splitOptions,
   TRAINERS,
   Trainer,
   type TrainerOptions,
   tf,
 } from "treadle";
 import { safeFileName } from "treadle/media";
-import { splitOptions } from "../split-options.js";
 import { fieldInputs, findParts, type Parts, scaleName, writeParts } from "./find-parts.js";
 import { GroupingField } from "./grouping-field.js";
 import { groupingLoss } from "./grouping-loss.js";

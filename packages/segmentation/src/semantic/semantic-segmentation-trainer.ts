@@ -9,6 +9,7 @@ import {
   type ModelConfig,
   Module,
   parseOptions,
+  splitOptions,
   TRAINERS,
   Trainer,
   type TrainerOptions,
@@ -20,7 +21,6 @@ import { createRng } from "treadle/data";
 import type { Backbone, PointBatch } from "../backbones/backbone.js";
 import type { BatchOptions } from "../points/point-batch.js";
 import type { PointCloud } from "../points/point-cloud.js";
-import { splitOptions } from "../split-options.js";
 import { classesOption, classNames, MeanIoU } from "./mean-iou.js";
 import {
   type PredictOptions,
