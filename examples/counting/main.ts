@@ -1,6 +1,6 @@
 // CounTR, small: pre-train a masked autoencoder, fine-tune it to count what the exemplars show, and test it.
 // The scenes are made of Fashion-MNIST items. `--data DIR` takes FSC-147 in their place, and `--published` its recipe.
-import { rmSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { type OptimizerConfig, parseOptions, z } from "treadle";
@@ -84,7 +84,6 @@ const trainer = new CountingTrainer({
 await trainer.train();
 
 const outDir = join(runDir, "test");
-rmSync(outDir, { recursive: true, force: true });
 const { images, ...scores } = await testCounting(trainer.model, { root, outDir, overlays: 24 });
 await plotCounts(join(outDir, "results.csv"), outDir);
 

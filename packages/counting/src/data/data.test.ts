@@ -65,7 +65,10 @@ describe("the reader", () => {
     const first = `"a.png": {"points": [["3.5", "4"]],\n"box_examples_coordinates": [${backwards}]}`;
     save("annotation_FSC147_384.json", `{${first},\n"two words.png": {"points": []}}`);
     save("Train_Test_Val_FSC_147.json", '{"Val": ["a.png",\n"two words.png"]}');
-    save("ImageClasses_FSC147.txt", 'image;class\n\n  a.png   Sea  shells \n"two words.png";"red apples";;\n');
+    save(
+      "ImageClasses_FSC147.txt",
+      'image;class\n\n  A.PNG   Sea  shells \ta remark\n"two words.png";"red apples";;\n',
+    );
     expect(readFsc147({ root, split: "val" })).toEqual(clean);
   });
 
@@ -107,7 +110,7 @@ describe("the reader", () => {
 
 describe("the dataset", () => {
   const scene = { name: "a.png", height: 64, width: 64, points: lattice(4, 16), boxes: [[6, 6, 10, 10]], dot: 5 };
-  const sizes = { imageSize: 48, exemplarSize: 8 };
+  const sizes = { imageSize: 64, exemplarSize: 8 };
 
   test("resizes for validation, with exemplars from the boxes", async () => {
     const sample = await draw(fsc147Dataset({ root: await fscFolder([scene]), split: "val", imageSize: 32 }), 0);
@@ -116,6 +119,11 @@ describe("the dataset", () => {
     expect(sample.exemplars.shape).toEqual([3, 64, 64, 3]);
     expect(sample.exemplars.data[(32 * 64 + 32) * 3]).toBeGreaterThan(0.9);
     expect(sum(sample.exemplars.data.subarray(64 * 64 * 3))).toBe(0);
+  });
+
+  test("shows a small model the whole height of an image in training, as a test does", async () => {
+    const root = await fscFolder([{ name: "a.png", height: 384, width: 384, points: lattice(4, 96) }]);
+    expect((await draw(fsc147Dataset({ root, split: "train", ...sizes, augment: false }), 0)).count).toBe(16);
   });
 
   test.each([0, 1])("moves points with their objects (mosaic %i)", async (mosaic) => {
@@ -142,12 +150,12 @@ describe("the dataset", () => {
     expect(samples[6]).toEqual(samples[0]);
     expect(samples[1].image).not.toEqual(samples[0].image);
     const crops = await Promise.all(
-      [0, 1].map((seed) => draw(fsc147Images({ root, split: "train", imageSize: 48 }), seed)),
+      [0, 1].map((seed) => draw(fsc147Images({ root, split: "train", imageSize: 64 }), seed)),
     );
     expect(crops[1]).not.toEqual(crops[0]);
     for (const { exemplars } of samples) expect(exemplars).toEqual(samples[0].exemplars);
     for (const { image } of [...samples, ...crops]) {
-      expect(image.shape).toEqual([48, 48, 3]);
+      expect(image.shape).toEqual([64, 64, 3]);
       expect(image.data.every((value) => value >= 0 && value <= 1 + 1e-6)).toBe(true);
     }
   });

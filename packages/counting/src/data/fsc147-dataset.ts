@@ -128,12 +128,15 @@ export function fsc147Dataset(options: Fsc147Options): Dataset<CountingSample> {
   };
 }
 
-/** A small image grows until its shorter side is `size`. Any other shrinks to multiples of 16. */
+/**
+ * A small image grows until its shorter side is `size`, and any other is cut down to multiples of 16. For a model under
+ * 384, images first shrink in proportion, or its crops would show objects larger than a test does.
+ */
 function atTrainingSize(scene: Scene, size: number): Scene {
   const [height, width] = scene.image.shape;
-  const shorter = Math.min(height, width);
+  const scale = Math.max(Math.min(1, size / 384), size / Math.min(height, width));
   const fit = (length: number): number =>
-    Math.max(size, shorter < size ? Math.floor((length * size) / shorter) : length - (length % 16));
+    Math.max(size, scale === 1 ? length - (length % 16) : Math.floor(length * scale + 1e-9));
   return resizeScene(scene, fit(height), fit(width));
 }
 

@@ -29,6 +29,8 @@ export interface Fsc147Entry {
   className: string | undefined;
 }
 
+const MOST_LINE_LENGTH = 1024;
+
 const path = z.string().min(1);
 
 export const fsc147Files = z.strictObject({
@@ -80,7 +82,13 @@ export function readFsc147(files: Fsc147Files): Fsc147Entry[] {
       // A box may have been dragged from any of its corners.
       return [Math.min(y1, y2), Math.min(x1, x2), Math.max(y1, y2), Math.max(x1, x2)];
     });
-    return { name, path: imagePath(folder, name), points: entry.points, boxes, className: classes?.get(name) };
+    return {
+      name,
+      path: imagePath(folder, name),
+      points: entry.points,
+      boxes,
+      className: classes?.get(name.toLowerCase()),
+    };
   });
 }
 
@@ -110,15 +118,20 @@ function imagePath(folder: string, name: string): string {
   return file;
 }
 
-/** Each line is a name and a class. Both may hold spaces, so the annotated names tell where the first ends. */
-function readClasses(file: string, known: ReadonlyMap<string, unknown>): Map<string, string> {
+/**
+ * Classes by image name, both in lower case. Each line is a name and a class. Either may hold spaces, so the annotated
+ * names tell where the first ends.
+ */
+function readClasses(file: string, annotations: ReadonlyMap<string, unknown>): Map<string, string> {
+  const known = new Set([...annotations.keys()].map((name) => name.toLowerCase()));
   const classes = new Map<string, string>();
-  const plain = (text: string): string => text.replace(/^["'\s,;]+/, "").replace(/(?<!["'\s,;])["'\s,;]+$/, "");
-  for (const line of readText(file).split("\n")) {
-    const text = plain(line.slice(0, 4096));
-    const end = [...text.matchAll(/["'\s,;]+/g)].findLast(({ index }) => known.has(text.slice(0, index)))?.index;
-    // Headers, notes and images of no split name nothing that is read.
-    if (end !== undefined) classes.set(text.slice(0, end), plain(text.slice(end)).replace(/\s+/g, " ").toLowerCase());
+  for (const line of readText(file).toLowerCase().split("\n")) {
+    const text = line.slice(0, MOST_LINE_LENGTH).replace(/^["\s,;]+/, "");
+    const gap = [...text.matchAll(/["\s,;]+/g)].findLast(({ index }) => known.has(text.slice(0, index)));
+    // Headers, notes and images with no annotation name nothing that is read.
+    if (!gap) continue;
+    const [cell] = text.slice(gap.index + gap[0].length).split(/["\t,;]/);
+    if (cell !== "") classes.set(text.slice(0, gap.index), cell.trim().replace(/\s+/g, " "));
   }
   if (classes.size > 0) return classes;
   throw new ConfigError(`${file}: expected lines of an annotated image's name and then its class; found none.`);

@@ -1,4 +1,4 @@
-import { appendFile, mkdir } from "node:fs/promises";
+import { appendFile, mkdir, readdir, rm } from "node:fs/promises";
 import { extname, join } from "node:path";
 import { ConfigError, parseOptions, z } from "treadle";
 import { type Image, imageGrid, safeFileName, writeCsv, writeImage, writePlot } from "treadle/media";
@@ -49,6 +49,7 @@ export async function testCounting(model: CountingModel, options: TestCountingOp
   const inference = { maxExemplars, tiling, normalize };
   const entries = readFsc147(files);
   if (outDir !== undefined) await mkdir(outDir, { recursive: true });
+  const earlier = outDir === undefined ? undefined : await overlaysIn(outDir);
   const read = sceneReader(0);
   const load = async (entry: Fsc147Entry): Promise<Scene> => atTestSize(await read(entry), model);
 
@@ -82,6 +83,8 @@ export async function testCounting(model: CountingModel, options: TestCountingOp
 
       if (outDir === undefined || (overlays !== true && images.length > Number(overlays))) continue;
       const stem = freeStem(entry.name, stems);
+      // The count is part of the name, so an earlier test's overlay would stay beside the new one.
+      for (const file of earlier?.get(stem) ?? []) await rm(join(outDir, file), { force: true });
       await writeImage(join(outDir, `full_${stem}__${Math.round(result.count)}.png`), await countOverlay(result));
       if (crops.length === 0) continue;
       const sheet = imageGrid(crops.slice(0, MOST_SHOWN_EXEMPLARS), { columns: 8 });
@@ -95,6 +98,16 @@ export async function testCounting(model: CountingModel, options: TestCountingOp
   const test = { ...countScores(predictions, counts), images };
   if (outDir !== undefined) await writeResults(outDir, test, seconds);
   return test;
+}
+
+/** The overlays in a folder, by their image's stem. */
+async function overlaysIn(folder: string): Promise<Map<string, string[]>> {
+  const found = new Map<string, string[]>();
+  for (const file of await readdir(folder)) {
+    const stem = /^full_(.+)__-?\d+\.png$/.exec(file)?.[1];
+    if (stem !== undefined) found.set(stem, [...(found.get(stem) ?? []), file]);
+  }
+  return found;
 }
 
 /** A file name's stem that no other image has, even where letter case does not count. */

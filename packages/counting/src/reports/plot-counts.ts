@@ -11,25 +11,30 @@ export interface PlotCountsOptions {
   smooth?: boolean;
   /** Default "png", of 4500 by 1500 pixels. */
   format?: "png" | "svg" | "html";
+  /** The decimal mark, for a file whose numbers (such as 1,234) can be read both ways. */
+  decimal?: "." | ",";
 }
 
 const plotOptions = z.strictObject({
   suffix: z.string().default(""),
   smooth: z.boolean().default(false),
   format: z.enum(["png", "svg", "html"]).default("png"),
+  decimal: z.enum([".", ","]).optional(),
 });
 
 const TRIM = 5;
 const WINDOW = 25;
 
 /** The predictions of a `results.csv`, in the order of its names. An empty one is NaN. */
-export function readCounts(file: string): number[] {
-  const table = readTable(file, { columns: ["name", "prediction"] });
-  if (table.rows.length === 0) throw new ConfigError(`${file}: it has no rows under its header.`);
+export function readCounts(file: string, decimal?: "." | ","): number[] {
+  const table = readTable(file, { columns: ["name", "prediction"], decimal });
   // The apostrophe that keeps a name from being taken for a formula is no part of it.
   const names = table.texts("name").map((name) => name.replace(/^'/, ""));
   const counts = table.numbers("prediction", { missing: Number.NaN });
-  const order = [...names.keys()].sort((a, b) => Number(names[a] > names[b]) - Number(names[a] < names[b]));
+  // A row with neither a count nor a file's name is a note, not a frame.
+  const frames = [...names.keys()].filter((row) => !Number.isNaN(counts[row]) || /\.\w+$/.test(names[row]));
+  if (frames.length === 0) throw new ConfigError(`${file}: it has no predictions under its header.`);
+  const order = frames.sort((a, b) => Number(names[a] > names[b]) - Number(names[a] < names[b]));
   return order.map((row) => counts[row]);
 }
 
@@ -51,10 +56,10 @@ export async function plotCounts(
   outDir: string,
   options: PlotCountsOptions = {},
 ): Promise<string> {
-  const { suffix, smooth, format } = parseOptions(plotOptions, options, "plotCounts");
+  const { suffix, smooth, format, decimal } = parseOptions(plotOptions, options, "plotCounts");
   const files = parseOptions(z.array(z.string()).min(1), [results].flat(), "plotCounts: results");
   const series = files.map((file): Series => {
-    const counts = readCounts(file);
+    const counts = readCounts(file, decimal);
     const least = 2 * TRIM + WINDOW;
     if (smooth && counts.length < least) {
       throw new ConfigError(

@@ -22,6 +22,8 @@ test("counts are sorted by name, from a clean file or a spreadsheet's", () => {
   ]);
   const saved = "\ufeffResults\r\n\r\nTime;Name ;Prediction;\r\n1;b.png;2,0;\r\n;;;\r\n2;a.png;7,5;\r\n";
   expect(readCounts(results("b", Buffer.from(saved, "utf16le")))).toEqual([7.5, 2]);
+  const gaps = 'name,prediction\n(file),\na.png,\nb.png,"1,234"\n';
+  expect(readCounts(results("d", gaps), ".")).toEqual([Number.NaN, 1234]);
   expect(() => readCounts(results("c", "name,prediction\na,many\n"))).toThrow("line 2");
 });
 

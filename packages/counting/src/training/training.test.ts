@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { buildTrainer, inspectCheckpoint, tf } from "treadle";
 import { readTable } from "treadle/data";
@@ -146,6 +146,7 @@ describeOn("native", "training", () => {
     const [root, outDir] = [await folder(["=1+1.png", "b.png", "b.jpg"]), scratchDir()];
     const model = new CountingModel(tiny);
     await testCounting(model, { root, outDir, overlays: false });
+    writeFileSync(join(outDir, "full_b__999.png"), "an earlier overlay");
     const { images, MAE } = await testCounting(model, { root, outDir });
     const rounded = images.map(({ prediction }) => Math.round(prediction));
     expect(images.map(({ count }) => count)).toEqual([0, 1, 2]);
