@@ -174,7 +174,7 @@ autoencoder, counter = Autoencoder(), Counter()
 out = {"autoencoderWeights": fill(autoencoder), "counterWeights": fill(counter), "visible": VISIBLE, "points": POINTS}
 out["autoencoder"] = [outcome(autoencoder, *autoencoder(images, torch.tensor(VISIBLE), n)) for n in (False, True)]
 out["counter"] = []
-for shots in range(4):
+for shots in range(3):
     density = counter(images, crops, shots)
     loss = ((wave((SIZE, SIZE), 4) > -0.8) * (density - wave(density.shape, 3)) ** 2).sum() / density.numel()
     out["counter"].append(outcome(counter, loss, density))

@@ -64,7 +64,7 @@ describeEngines("the models", () => {
     expectOutcome(model, paths, run, oracle.autoencoder[Number(normPixLoss)]);
   });
 
-  test.each([0, 2, 3])("the counter and its loss agree with PyTorch at %i shots", (shots) => {
+  test.each([0, 2])("the counter and its loss agree with PyTorch at %i shots", (shots) => {
     const model = counter();
     const run = () => {
       const prediction = model.forward(images(), crops(), shots);

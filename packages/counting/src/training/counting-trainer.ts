@@ -7,6 +7,7 @@ import {
   parseOptions,
   random,
   randomInteger,
+  splitOptions,
   TRAINERS,
   Trainer,
   tf,
@@ -47,6 +48,8 @@ const ownOptions = recipeOptions.extend({
   pixelShare: z.number().positive().max(1).default(0.8),
 });
 
+const lists = z.looseObject({ metrics: z.array(z.unknown()).optional(), hooks: z.array(z.unknown()).optional() });
+
 /** The squared error of density maps where `mask` is 1, divided by the number of all pixels. The mask is broadcast. */
 export function countingLoss(prediction: tf.Tensor, target: tf.Tensor, mask?: tf.Tensor): tf.Tensor {
   if (!tf.util.arraysEqual(prediction.shape, target?.shape ?? [])) {
@@ -66,8 +69,9 @@ export class CountingTrainer extends Trainer<CountingBatch> {
   declare model: CountingModel;
   readonly #own: z.output<typeof ownOptions>;
 
-  constructor({ shots, valShots, pixelShare, baseLr, ...options }: CountingTrainerOptions) {
-    const own = parseOptions(ownOptions, { shots, valShots, pixelShare, baseLr });
+  constructor(given: CountingTrainerOptions) {
+    const [own, options] = splitOptions(ownOptions, given);
+    parseOptions(lists, options);
     const { model = { type: "CountingModel" }, metrics = [] } = options;
     const scored = metrics.some((each) => each instanceof CountError || Object(each).type === "CountError");
     const parts = { model, metrics: scored ? metrics : [{ type: "CountError" as const }, ...metrics] };

@@ -3,7 +3,7 @@ import {
   type ComputedLoss,
   ConfigError,
   type DataSource,
-  parseOptions,
+  splitOptions,
   TRAINERS,
   Trainer,
   type tf,
@@ -27,8 +27,8 @@ export class MaskedAutoencoderTrainer extends Trainer<Batch> {
   declare model: MaskedAutoencoder;
   readonly #maskRatio: number;
 
-  constructor({ maskRatio, baseLr, ...options }: MaskedAutoencoderTrainerOptions) {
-    const own = parseOptions(ownOptions, { maskRatio, baseLr });
+  constructor(given: MaskedAutoencoderTrainerOptions) {
+    const [own, options] = splitOptions(ownOptions, given);
     const model = options.model ?? { type: "MaskedAutoencoder" };
     super(withRecipe({ ...options, model }, { baseLr: own.baseLr, batchSize: 8 }));
     this.#maskRatio = own.maskRatio;

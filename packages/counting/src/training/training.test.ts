@@ -140,6 +140,7 @@ describeOn("native", "training", () => {
     const { MAE } = await testCounting(again.model, { root });
     expect(await logTestResults(runDir)).toMatchObject([{ name: "test", MAE }]);
     expect(() => buildTrainer({ ...config, trainer: { type: "CountingTrainer", shots: 4 } })).toThrow("trainer.shots");
+    expect(() => new CountingTrainer({ ...config, shot: 1 })).toThrow('Did you mean "shots"');
   });
 
   test("a test run writes its log, results, scatter and overlays, and names stay text", async () => {
