@@ -23,7 +23,6 @@ export function explainLoadFailure({ path, source }: Library, error: unknown): s
   const install = `\`npx treadle setup${source === "cache" ? " --force" : ""}\``;
   const remedy = `${source === "TREADLE_LIBTENSORFLOW" ? "Correct the variable, or unset it and run" : "Run"} ${install}`;
   if (!isFile(path)) return `There is no libtensorflow at ${path}, ${ORIGINS[source]}. ${remedy}.`;
-  if (message.startsWith("A GPU was asked for")) return `${message}.`;
   const cause = /GLIBCXX_|CXXABI_/.test(message)
     ? "It needs a newer libstdc++ than the one that Node has already loaded. "
     : "";

@@ -17,9 +17,9 @@ const spyOnWarnings = () => vi.spyOn(process, "emitWarning").mockImplementation(
 
 /** How many functions `body` had to build. */
 function builds(body: () => void): number {
-  const before = backend().recorder.counts.built;
+  const before = backend().recorder.built;
   body();
-  return backend().recorder.counts.built - before;
+  return backend().recorder.built - before;
 }
 
 describeOn("native", "deferred execution", () => {
@@ -109,11 +109,19 @@ describeOn("native", "deferred execution", () => {
     expect(backend().recorder.pendingCalls).toBeLessThan(20);
   });
 
+  test("so does a loop without gradients, however long it is", () => {
+    const x = wave([4]);
+    const loop = (turns: number) => Array.from({ length: turns }, () => tf.tidy(() => x.exp().sum().sqrt()));
+    flush();
+    expect(builds(() => loop(2000))).toBe(1);
+  });
+
   test("pending work is capped, and what nothing refers to never runs", () => {
     let x = tf.scalar(0);
     flush();
-    for (let i = 0; i < 45_000; i++) tf.tidy(() => void x.add(1));
-    expect(backend().recorder.pendingCalls).toBeLessThan(20_001);
+    tf.tidy(() => void x.neg());
+    for (let i = 0; i < 20_500; i++) tf.tidy(() => void x.add(1));
+    expect(backend().recorder.pendingCalls).toBeLessThan(1000);
     expect(builds(flush)).toBe(0);
     tf.tidy(() => void tf.gather(wave([2]), [5]));
     x = x.add(2);

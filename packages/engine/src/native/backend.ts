@@ -12,6 +12,7 @@ import type { AdamOptions, AdamSlot } from "../ops/optimizer-updates.js";
 import * as tf from "../tf.js";
 import { AdamStep } from "./adam-step.js";
 import { runOnCpu } from "./cpu-fallback.js";
+import { FlushPolicy } from "./deferral/flush-policy.js";
 import { Recorder } from "./deferral/recorder.js";
 import { Signatures } from "./deferral/signature.js";
 import { Value } from "./deferral/value.js";
@@ -20,10 +21,6 @@ import { sameShape } from "./graph/term.js";
 import type { Kernel } from "./kernels/kernel.js";
 import { SUM_OF_SQUARES } from "./kernels/reductions.js";
 import type { Runtime, ThreadCounts } from "./runtime/runtime.js";
-
-/** Recorded work runs when it reaches this many calls, or when this many bytes were written since it last ran. */
-const MAX_PENDING_CALLS = 20_000;
-const MAX_WRITTEN_BYTES = 2 ** 28;
 
 /** A tfjs backend whose kernels only record what to compute. The work runs in libtensorflow when a value is needed. */
 export class NativeBackend extends tf.KernelBackend implements BackendExtensions {
@@ -36,9 +33,8 @@ export class NativeBackend extends tf.KernelBackend implements BackendExtensions
   /** A value made here is its own `dataId`. These came from another backend, with that backend's ids. */
   readonly #adopted = new WeakMap<DataId, Value>();
   readonly #engine = tf.engine();
+  readonly #policy = new FlushPolicy();
   #values = 0;
-  #writtenBytes = 0;
-  #tape: "none" | "open" | "closed" = "none";
 
   constructor(runtime: Runtime) {
     super();
@@ -79,7 +75,8 @@ export class NativeBackend extends tf.KernelBackend implements BackendExtensions
       fed.refCount = 0;
       values[count++] = fed;
     }
-    if (this.#isDue()) this.flush();
+    if (this.#policy.isDue(signature, this.#engine.state)) this.flush();
+    this.#policy.noteCall(signature, this.#engine.state);
     const outputs = this.recorder.record(signature, values);
     this.#values += outputs.length;
     return signature.list ? outputs.map(infoOf) : infoOf(outputs[0]);
@@ -92,8 +89,7 @@ export class NativeBackend extends tf.KernelBackend implements BackendExtensions
   }
 
   flush(): void {
-    this.#writtenBytes = 0;
-    this.#tape = "none";
+    this.#policy.reset();
     this.recorder.flush();
   }
 
@@ -116,7 +112,7 @@ export class NativeBackend extends tf.KernelBackend implements BackendExtensions
 
   override write(values: BackendValues, shape: number[], dtype: DataType): DataId {
     this.#values++;
-    if (dtype !== "string") this.#writtenBytes += (values as Float32Array).byteLength;
+    if (dtype !== "string") this.#policy.noteWrite((values as Float32Array).byteLength);
     return this.#store.fromHost(values, shape.slice(), dtype);
   }
 
@@ -185,18 +181,6 @@ export class NativeBackend extends tf.KernelBackend implements BackendExtensions
   }
 
   override dispose(): void {}
-
-  /**
-   * A hand-written loop never says that a step has ended. Cutting where its next gradient tape opens gives every step
-   * the same function, which a cut after a fixed number of calls would not.
-   */
-  #isDue(): boolean {
-    const taping = this.#engine.state.gradientDepth > 0;
-    if (taping && this.#tape === "closed") return true;
-    if (taping) this.#tape = "open";
-    else if (this.#tape === "open") this.#tape = "closed";
-    return this.recorder.pendingCalls >= MAX_PENDING_CALLS || this.#writtenBytes >= MAX_WRITTEN_BYTES;
-  }
 
   readonly #hostValue = ({ dataId }: TensorInfo): number | undefined => {
     const { host } = this.#valueOf(dataId);

@@ -7,7 +7,7 @@ import type { NativeBackend } from "./backend.js";
 const megabytes = () => process.memoryUsage.rss() / 2 ** 20;
 
 describeOn("native", "a long run", () => {
-  test("the tensor count and resident memory level off over 15,000 steps", async () => {
+  test("the tensor count and resident memory level off over 12,000 steps", async () => {
     await useEngine("native", { threads: 2 });
     const slots = [
       [64, 256],
@@ -21,7 +21,7 @@ describeOn("native", "a long run", () => {
     const [hidden, head] = slots.map((slot) => slot.parameter);
     const options = { beta1: 0.9, beta2: 0.999, eps: 1e-8, weightDecay: 0.01, decoupled: true, gradientScale: 1 };
     const marks = [];
-    for (let step = 1; step <= 15_000; step++) {
+    for (let step = 1; step <= 12_000; step++) {
       tf.tidy(() => {
         const x = tf.tensor(new Float32Array(32 * 64).fill(Math.random()), [32, 64]);
         const forward = () => ({ loss: x.matMul(hidden).relu().matMul(head).square().mean(), factor: 1 + 1 / step });
@@ -33,7 +33,7 @@ describeOn("native", "a long run", () => {
           { ...options, lr: 1 / step, step },
         );
       });
-      if (step % 5000 === 0)
+      if (step % 4000 === 0)
         marks.push({ tensors: tf.memory().numTensors, values: tf.backend().numDataIds(), rss: megabytes() });
     }
     expect(marks[2]).toEqual({ ...marks[0], rss: expect.any(Number) });

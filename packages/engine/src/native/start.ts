@@ -20,8 +20,8 @@ function threadCounts({ threads = availableParallelism(), parallelOps }: EngineO
 async function load(path: string): Promise<Libtensorflow> {
   const loaded = new Libtensorflow((await import("koffi")).default, path);
   const [major, minor] = loaded.version.split(".").map(Number);
-  if (major > 2 || (major === 2 && minor >= 9)) return loaded;
-  throw new EngineError(`${path} is version ${loaded.version}, and 2.9 or later is needed. Run \`npx treadle setup\`.`);
+  if (major > 2 || (major === 2 && minor >= 8)) return loaded;
+  throw new EngineError(`${path} is version ${loaded.version}, and 2.8 or later is needed. Run \`npx treadle setup\`.`);
 }
 
 function checkDevice({ device }: EngineOptions, runtime: Runtime, path: string): void {

@@ -42,8 +42,12 @@ export class RebuildNotice {
     const earlier = this.#recent.find(([first]) => first.name === signatures[0].name);
     if (!earlier) return undefined;
     const index = signatures.findIndex((signature, i) => earlier[i] !== undefined && signature !== earlier[i]);
-    if (index < 0)
-      return `last, the same ops kept other results, or there were ${signatures.length} of them, not ${earlier.length}`;
+    if (index < 0) {
+      const same = signatures.length === earlier.length;
+      return same
+        ? "last, the same ops kept other tensors alive"
+        : `last, ${earlier.length} ops became ${signatures.length}`;
+    }
     const [before, now] = [describe(earlier[index]), describe(signatures[index])];
     return before === now ? `last, an attribute of ${now} changed` : `last, ${before} became ${now}`;
   }

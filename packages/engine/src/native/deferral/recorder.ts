@@ -17,8 +17,8 @@ const FUNCTION_WEIGHT = 200;
 
 /** Holds the kernel calls that have not run yet, and runs them as one cached function. */
 export class Recorder {
-  /** How many functions were built, and how many times one ran. */
-  readonly counts = { built: 0, run: 0 };
+  /** How many functions were built so far. */
+  built = 0;
   /** Run each call as it is recorded. */
   opByOp = false;
   readonly #runtime: Runtime;
@@ -98,7 +98,6 @@ export class Recorder {
       made.results[index].handle = handles[index];
       made.results[index].pending = false;
     }
-    this.counts.run++;
     this.#notice.noteRun();
     // TensorFlow makes a function's kernels as it first runs, so that run counts as building.
     if (!cached && !this.opByOp) this.#notice.noteBuild(made.calls, (performance.now() - start) / 1000);
@@ -106,7 +105,7 @@ export class Recorder {
 
   #build(made: Plan): Callable {
     const { graph, threading } = optimize(graphOf(made), this.#target);
-    this.counts.built++;
+    this.built++;
     return this.#functions.add(
       this.#key,
       this.#runtime.define(graph, threading),

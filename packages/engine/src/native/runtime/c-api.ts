@@ -9,7 +9,7 @@ export interface Endpoint {
   index: number;
 }
 
-/** The part of TensorFlow's C API that the engine calls. All of it exists in version 2.9. */
+/** The part of TensorFlow's C API that the engine calls. All of it exists in version 2.8. */
 const PROTOTYPES = {
   TF_Version: "const char *()",
   TF_NewStatus: "void *()",
@@ -43,7 +43,7 @@ const PROTOTYPES = {
   TFE_ContextListDevices: "void *(void *, void *)",
   TFE_ContextAddFunction: "void(void *, void *, void *)",
   TFE_ContextRemoveFunction: "void(void *, const char *, void *)",
-  // Version 2.9 takes only the first argument, and ignores the others.
+  // Early versions take only the first argument, and ignore the others.
   TFE_NewExecutor: "void *(bool, bool, int)",
   TFE_ContextSetExecutorForThread: "void(void *, void *)",
   TFE_ExecutorWaitForAllPendingNodes: "void(void *, void *)",
