@@ -148,6 +148,8 @@ describe("errors", () => {
       { dataset: { type: "Repeat", times: 2, dataset: noisy(2) }, workers: 1 },
       /dataset.get: a function cannot be sent/,
     ],
+    [{ dataset: noisy(2), workers: 257 }, /workers: .*256/],
+    [{ dataset: noisy(2), prefetch: 1025 }, /prefetch: .*1024/],
     [{ dataset: () => [] }, /the stream gave no samples/],
   ])("%# names the cause", async (options, message) => {
     await expect(load(options)).rejects.toThrow(message);

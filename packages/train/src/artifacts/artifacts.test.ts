@@ -89,6 +89,18 @@ test.each([
   await expect(putFile(upload)).rejects.toThrow(message);
 });
 
+test("MLflow's answers and the values that wait for it are bounded", async () => {
+  const server = createServer((_, response) => response.end("x".repeat(2 ** 23 + 1)));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => server.close().closeAllConnections());
+  const messages = [];
+  const writer = WRITERS.build({ type: "MLflow", uri: `http://127.0.0.1:${server.address().port}` });
+  writer.open({ step: 0, logger: { warn: (line) => messages.push(line), info() {}, debug() {} } });
+  for (let step = 0; step <= 200_000; step++) writer.write({ step, epoch: 0, scalars: { loss: 1 } });
+  await writer.close();
+  expect(messages.join()).toMatch(/answer is too long.*180001 values were not sent/s);
+});
+
 test("a wrong store is refused before training", () => {
   const build = (publish) => () => new CounterRun("unused", { steps: 1, checkpoint: { publish } });
   expect(build({ type: "Mlflow" })).toThrow('Did you mean "MLflow"');
