@@ -10,7 +10,6 @@ export type {
   DatasetTypes,
   HostArray,
   HostBatch,
-  ModuleSource,
   Sample,
   SampleContext,
   StreamContext,
@@ -19,10 +18,10 @@ export type {
   TransformSource,
   TransformTypes,
 } from "./dataset.js";
-export { arrayDataset, type Column } from "./datasets/array-dataset.js";
+export { arrayDataset } from "./datasets/array-dataset.js";
 export { repeat, type SubsetOptions, subset } from "./datasets/combinators.js";
 export { type CsvDataset, type CsvOptions, csvDataset } from "./datasets/csv-dataset.js";
-export { type IdxOptions, idxDataset, type LabelledImage } from "./datasets/idx-dataset.js";
+export { idxDataset, type LabelledImage } from "./datasets/idx-dataset.js";
 export {
   type ImageFolder,
   type ImageFolderOptions,
@@ -35,11 +34,11 @@ export { DataLoader, type DataLoaderOptions } from "./loader/data-loader.js";
 export { openDataset } from "./open-dataset.js";
 export { createRng, type Rng, randomBetween, randomInteger, randomNormal, shuffle } from "./random.js";
 export { readNpy, type StoredArray, writeNpy } from "./readers/npy.js";
-export { type ReadOptions, readText } from "./readers/read-file.js";
+export { readText } from "./readers/read-file.js";
 export { readIdx } from "./readers/read-idx.js";
 export { readJson } from "./readers/read-json.js";
 export { readTable, type Table, type TableOptions } from "./readers/read-table.js";
 export type { TableRow } from "./readers/split-rows.js";
 export { COLLATES, DATASETS, TRANSFORMS } from "./registries.js";
-export { type NearestOptions, type Neighbors, type PointRows, SpatialIndex } from "./spatial/spatial-index.js";
+export { type Neighbors, type PointRows, SpatialIndex } from "./spatial/spatial-index.js";
 export { compose, withTransforms } from "./transforms/compose.js";

@@ -1,6 +1,5 @@
 export { gelu } from "@treadle/engine/internal";
-export { type Fans, type Initializer, type InitOptions, initializers, type KaimingOptions } from "./initializers.js";
-export type { AttentionMasks } from "./layers/attention-masks.js";
+export { type Initializer, initializers } from "./initializers.js";
 export { BatchNorm, type BatchNormOptions } from "./layers/batch-norm.js";
 export type { Size2d } from "./layers/conv-geometry.js";
 export { ConvTranspose2d, type ConvTranspose2dOptions } from "./layers/conv-transpose2d.js";
@@ -11,7 +10,7 @@ export { GroupNorm, type GroupNormOptions, InstanceNorm } from "./layers/group-n
 export { LayerNorm, type LayerNormOptions } from "./layers/layer-norm.js";
 export { Linear, type LinearOptions } from "./layers/linear.js";
 export { MultiHeadAttention, type MultiHeadAttentionOptions } from "./layers/multi-head-attention.js";
-export { Sequential, type SequentialStage } from "./layers/sequential.js";
+export { Sequential } from "./layers/sequential.js";
 export { type TransformerInputs, TransformerLayer, type TransformerLayerOptions } from "./layers/transformer-layer.js";
 export { type CrossEntropyOptions, crossEntropy, type NllLossOptions, nllLoss } from "./losses/classification.js";
 export {
@@ -24,11 +23,10 @@ export {
   mseLoss,
   smoothL1Loss,
 } from "./losses/elementwise.js";
-export type { LossOptions, LossResult, WeightedLoss } from "./losses/reduce.js";
-export type { Model, ModelRecord, NamedWeight, WeightLayout } from "./model.js";
+export type { LossOptions, WeightedLoss } from "./losses/reduce.js";
+export type { Model, NamedWeight } from "./model.js";
 export { Module } from "./module.js";
 export { namedWeights, setTrainable, setTraining } from "./named-weights.js";
-export type { LoadStateOptions, UnmatchedPaths } from "./state-dict.js";
 export { summarize } from "./summarize.js";
 export {
   childState,

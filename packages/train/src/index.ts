@@ -2,7 +2,7 @@ import "./hooks/stock-hooks.js";
 
 export * from "./artifacts/index.js";
 export * from "./checkpoint/index.js";
-export { findLearningRate, type LearningRateCurve, type LearningRateSearch } from "./find-learning-rate.js";
+export { findLearningRate, type LearningRateCurve } from "./find-learning-rate.js";
 export { HOOKS, type Hook } from "./hooks/hook.js";
 export { LOSSES, type Loss, type LossConfig, type LossTypes } from "./losses.js";
 export { Accuracy, type AccuracyOptions } from "./metrics/accuracy.js";
@@ -13,7 +13,6 @@ export { buildOptimizer, type OptimizerConfig } from "./optim/build-optimizer.js
 export { type ClipOptions, clipGradients, computeGradients, type Gradients, gradientNorm } from "./optim/gradients.js";
 export { LossScaler, type LossScalerOptions } from "./optim/loss-scaler.js";
 export type { Optimizer, ParameterGroup } from "./optim/optimizer.js";
-export type { ParameterMatch } from "./optim/parameter-match.js";
 export { buildScheduler, type Scheduler } from "./optim/scheduler.js";
 export {
   OPTIMIZERS,

@@ -1,2 +1,2 @@
-export { type LoadConfigOptions, loadConfig } from "./load-config.js";
+export { loadConfig } from "./load-config.js";
 export type { ConfigOverlay } from "./overlay.js";

@@ -54,6 +54,7 @@ export abstract class TrainerBase<Batch = unknown> {
   worldSize = 1;
   readonly epochs: number | undefined;
   readonly storage = new EventStorage();
+  /** @internal Tells the timer, the profiler and the leak watch what the loop is doing. */
   readonly spans = new Spans();
   /** A scratch record through which hooks talk. It is not saved. */
   readonly shared: Record<string, unknown> = {};
@@ -248,7 +249,7 @@ export abstract class TrainerBase<Batch = unknown> {
   /** Runs as `train` ends, also after an error. */
   protected async tearDown(): Promise<void> {}
 
-  /** Puts hooks around the user's. */
+  /** @internal Puts hooks around the user's. */
   protected setDefaultHooks(defaults: DefaultHooks): void {
     this.#hooks.setDefaults(defaults);
   }

@@ -1,3 +1,0 @@
-import "./register-writers.js";
-
-export type { ConsoleWriterOptions, FileWriterOptions } from "./register-writers.js";
