@@ -5,7 +5,7 @@ import {
   type LossContext,
   MODELS,
   type Outputs,
-  parseOptions,
+  splitOptions,
   TRAINERS,
   Trainer,
   type TrainerOptions,
@@ -69,8 +69,8 @@ export class TextTrainer extends Trainer<TextBatch> {
   readonly #description: ModelDescription;
   readonly #guideSteps: number;
 
-  constructor({ pretrained, guideAttentionSteps, ...options }: TrainerOptions<TextBatch> & TextTrainerOptions) {
-    const own = parseOptions(ownOptions, { pretrained, guideAttentionSteps });
+  constructor(given: TrainerOptions<TextBatch> & TextTrainerOptions) {
+    const [own, options] = splitOptions(ownOptions, given);
     const description = describeModel(options.model);
     super(completeOptions(options, description, own.pretrained));
     this.#description = description;
