@@ -98,8 +98,6 @@ async function main(): Promise<void> {
       model: { type: "ABINet", ...model },
       weights: { from: joint, checkpoint: "best" },
       data: { val, batchSize: 100 },
-      optimizer: { type: "Adam" },
-      steps: 1,
       hooks: [{ type: "DumpPrediction", dataset, maxImages: 20, scale: 3 }],
       runDir,
     }).evaluate();

@@ -7,8 +7,6 @@ const trainer = new TextTrainer({
     val: { type: "RenderedWords", words: ["a", "bb", "ccc", "d1", "e22", "f", "gg"], fonts: ["bitmap"] },
     batchSize: 3,
   },
-  optimizer: { type: "Adam" },
-  steps: 1,
   seed: 3,
   hooks: [{ type: "DumpPrediction", maxImages: 5 }],
   runDir: process.argv[2],
