@@ -58,7 +58,7 @@ export function nllLoss<WithWeight extends boolean = false>(
 function countClasses(name: string, scores: tf.Tensor, target: tf.Tensor): number {
   checkTensors(name, scores, target);
   const classes = scores.shape.at(-1) ?? 0;
-  const wayOut = "For a single logit use binaryCrossEntropyWithLogits.";
+  const wayOut = "For a single logit use binaryCrossEntropyWithLogits, and for regression mseLoss.";
   check(classes >= 2, name, "scores for at least 2 classes on the last axis", scores, wayOut);
   return classes;
 }
