@@ -36,16 +36,19 @@ function score(method, column, blur) {
   const runs = results.filter((run) => run.method === method && run.blur === blur && cases[run.pair].column === column);
   const matchesOf = ({ matches }) => matches.map(([x0, y0, x1, y1]) => ({ point0: [x0, y0], point1: [x1, y1] }));
   const accuracies = runs.map((run) => matchingAccuracy(matchesOf(run), cases[run.pair].truth).accuracy);
-  return accuracies.reduce((sum, value) => sum + value) / runs.length;
+  const fewest = Math.min(...runs.flatMap(({ keypoints }) => keypoints));
+  return { accuracy: accuracies.reduce((sum, value) => sum + value) / runs.length, fewest };
 }
 const row = (cell) => Object.fromEntries(columns.map((column) => [column, cell(column)]));
 const blurs = [...new Set(results.map(({ blur }) => blur))];
 const table = {};
 for (const method of ["SIFT", "ORB"]) {
-  table[method] = row((column) => percent(score(method, column, 0)));
-  table[`${method}, best blur first`] = row((column) =>
-    percent(Math.max(...blurs.map((blur) => score(method, column, blur)))),
-  );
+  const bestOf = (tried) => (column) => {
+    const [best] = tried.map((blur) => score(method, column, blur)).sort((a, b) => b.accuracy - a.accuracy);
+    return percent(best.accuracy) + (best.fewest < KEYPOINTS ? ` (found ${best.fewest})` : "");
+  };
+  table[method] = row(bestOf([0]));
+  table[`${method}, best blur`] = row(bestOf(blurs));
 }
 const resultFile = join(process.argv[2] ?? "runs/keypoints", "result.json");
 for (const [name, figures] of Object.entries(existsSync(resultFile) ? (readJson(resultFile).networks ?? {}) : {})) {
@@ -54,6 +57,5 @@ for (const [name, figures] of Object.entries(existsSync(resultFile) ? (readJson(
     return figures[pair] ? percent(figures[pair][light].accuracy) : "";
   });
 }
-const fewest = Math.min(...results.flatMap(({ keypoints }) => keypoints));
-console.log(`Mutual matches within 3 pixels, of ${KEYPOINTS} keypoints an image (the peers' fewest: ${fewest}).`);
+console.log(`Mutual matches within 3 pixels, of ${KEYPOINTS} keypoints an image.`);
 console.table(table);

@@ -49,6 +49,23 @@ describe("pairs of planes", () => {
     await fc.assert(property, { seed: 1, numRuns: 30 });
   });
 
+  test("a strip in front hides points, and those that stay visible keep their colour", async () => {
+    const pairs = await planePairs({ size: 64, occlusion: 1, length: 6 });
+    const [seen, hidden] = [[], []];
+    for (let index = 0; index < pairs.length; index++) {
+      const pair = await pairs.get(index, context(index));
+      const { all, visible } = warpPair(pair);
+      const shown = new Set(visible.indices);
+      for (const [at, pixel] of all.indices.entries()) {
+        const there = 64 * Math.round(all.positions1[2 * at]) + Math.round(all.positions1[2 * at + 1]);
+        (shown.has(pixel) ? seen : hidden).push(Math.abs(pair.image0.data[3 * pixel] - pair.image1.data[3 * there]));
+      }
+    }
+    const mean = (errors) => errors.reduce((sum, error) => sum + error) / errors.length;
+    expect(hidden.length).toBeGreaterThan(0.02 * seen.length);
+    expect(mean(seen)).toBeLessThan(mean(hidden) / 4);
+  });
+
   test("generated pairs follow from the seed", async () => {
     const [one, other] = await Promise.all([0, 1].map(() => openDataset({ type: "PlanePairs", size: 16 })));
     expect(await one.get(3, context(1))).toEqual(await other.get(3, context(1)));

@@ -1,7 +1,8 @@
-import { DATASETS, type Dataset, parseOptions, type Rng, randomBetween, z } from "treadle";
-import { createImage, type Image, invertHomography, multiplyHomographies as multiply, warpImage } from "treadle/media";
+import { DATASETS, type Dataset, parseOptions, type Rng, randomBetween, randomInteger, z } from "treadle";
+import { type Image, invertHomography, multiplyHomographies as multiply } from "treadle/media";
 import type { PosedPair } from "../geometry.js";
 import { sizeSchema } from "./pair-size.js";
+import { renderPlanes, rotate, strip, wholePicture } from "./render-planes.js";
 import { generatedTextures, photographTextures } from "./textures.js";
 
 /** Options of {@link planePairs}. Angles are in degrees. */
@@ -18,6 +19,8 @@ export interface PlanePairsOptions {
   maxRoll?: number;
   /** The largest ratio of the cameras' distances. Default 1.3. */
   maxZoom?: number;
+  /** The share of pairs in which a strip of another picture hangs in front, and hides part of the plane. Default 0. */
+  occlusion?: number;
   /** Chooses the generated textures. Default 0. */
   textureSeed?: number;
 }
@@ -29,15 +32,10 @@ const planePairsOptions = z.strictObject({
   maxTilt: z.number().min(0).max(50).default(30),
   maxRoll: z.number().min(0).max(180).default(20),
   maxZoom: z.number().min(1).max(8).default(1.3),
+  occlusion: z.number().min(0).max(1).default(0),
   textureSeed: z.int().min(0).default(0),
 });
 type Settings = z.output<typeof planePairsOptions>;
-
-/** A point X of the world is at `rotation` X + `translation` for the camera. The picture lies in the plane z = 0. */
-interface Camera {
-  rotation: number[];
-  translation: number[];
-}
 
 /** Pairs made by viewing a picture as a plane from two cameras, which gives exact depth. Beyond the picture it is unknown. */
 export async function planePairs(options: PlanePairsOptions = {}): Promise<Dataset<PosedPair>> {
@@ -51,12 +49,20 @@ export async function planePairs(options: PlanePairsOptions = {}): Promise<Datas
   return {
     length,
     async get(index, { rng, epoch }) {
-      return viewTwice(await textures.get((epoch * length + index) % textures.count), settings, rng);
+      const behind = await textures.get((epoch * length + index) % textures.count);
+      const occludes = settings.occlusion > 0 && rng() < settings.occlusion;
+      const inFront = occludes ? await textures.get(randomInteger(rng, 0, textures.count)) : undefined;
+      return viewTwice(behind, inFront?.[0], settings, rng);
     },
   };
 }
 
-function viewTwice(levels: readonly [Image, Image], settings: Settings, rng: Rng): PosedPair {
+function viewTwice(
+  levels: readonly [Image, Image],
+  inFront: Image | undefined,
+  settings: Settings,
+  rng: Rng,
+): PosedPair {
   const { size, maxTilt, maxRoll, maxZoom } = settings;
   const [height, width] = levels[0].shape;
   const radians = (most: number): number => (randomBetween(rng, -most, most) * Math.PI) / 180;
@@ -75,9 +81,9 @@ function viewTwice(levels: readonly [Image, Image], settings: Settings, rng: Rng
   const intrinsics = [size, 0, (size - 1) / 2, 0, size, (size - 1) / 2, 0, 0, 1];
   // Reading every other texel or fewer would alias.
   const texture = levels[span > 1.5 * size ? 1 : 0];
-  const [view0, view1] = cameras.map((camera) =>
-    render(texture, (span * texture.shape[1]) / width, camera, intrinsics, size),
-  );
+  const planes = [wholePicture(texture, (span * texture.shape[1]) / width)];
+  if (inFront) planes.push(strip(inFront, centre, size, rng));
+  const [view0, view1] = cameras.map((camera) => renderPlanes(planes, camera, intrinsics, size));
   const rotation = multiply(cameras[1].rotation, invertHomography(cameras[0].rotation));
   const moved = rotate(rotation, cameras[0].translation);
   return {
@@ -96,40 +102,12 @@ function viewTwice(levels: readonly [Image, Image], settings: Settings, rng: Rng
   };
 }
 
-function render(
-  texture: Image,
-  texelsPerUnit: number,
-  { rotation, translation }: Camera,
-  intrinsics: readonly number[],
-  size: number,
-): { image: Image; depth: Image } {
-  const toCamera = rotation.map((value, at) => (at % 3 === 2 ? translation[(at - 2) / 3] : value / texelsPerUnit));
-  const homography = multiply(intrinsics, toCamera);
-  // The inverse takes a pixel to its texel divided by its depth.
-  const m = invertHomography(homography);
-  const [rows, columns] = texture.shape;
-  const depth = createImage({ width: size, height: size, channels: 1 });
-  for (let row = 0, at = 0; row < size; row++) {
-    for (let column = 0; column < size; column++, at++) {
-      const z = 1 / (m[6] * column + m[7] * row + m[8]);
-      const x = z * (m[0] * column + m[1] * row + m[2]);
-      const y = z * (m[3] * column + m[4] * row + m[5]);
-      if (z > 0 && x >= 0 && y >= 0 && x <= columns - 1 && y <= rows - 1) depth.data[at] = z;
-    }
-  }
-  return { image: warpImage(texture, homography, { width: size, height: size, border: "reflect" }), depth };
-}
-
 function turn(angle: number): number[] {
   return [Math.cos(angle), -Math.sin(angle), 0, Math.sin(angle), Math.cos(angle), 0, 0, 0, 1];
 }
 
 function tilt(angle: number): number[] {
   return [1, 0, 0, 0, Math.cos(angle), -Math.sin(angle), 0, Math.sin(angle), Math.cos(angle)];
-}
-
-function rotate(m: readonly number[], [x, y, z]: readonly number[]): number[] {
-  return [0, 3, 6].map((at) => m[at] * x + m[at + 1] * y + m[at + 2] * z);
 }
 
 declare module "treadle" {
