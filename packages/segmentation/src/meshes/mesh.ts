@@ -1,6 +1,6 @@
 import { ConfigError } from "treadle/core";
 import type { Image } from "treadle/media";
-import { cross, subtract, type Vector, vectorAt } from "./vectors.js";
+import { cross, norm, subtract, type Vector, vectorAt } from "./vectors.js";
 
 /** The look of some faces. */
 export interface Material {
@@ -160,6 +160,15 @@ export function cornersOf({ vertices, faces }: Pick<Mesh, "vertices" | "faces">,
 export function areaVector(mesh: Pick<Mesh, "vertices" | "faces">, face: number): Vector {
   const [a, b, c] = cornersOf(mesh, face);
   return cross(subtract(b, a), subtract(c, a));
+}
+
+/** The vertices of the faces that have an area. Files often hold others, far away, which say nothing of the object's size. */
+export function surfaceVertices(mesh: Pick<Mesh, "vertices" | "faces">): Float64Array {
+  const used = new Uint8Array(mesh.vertices.length / 3);
+  for (let face = 0; 3 * face < mesh.faces.length; face++) {
+    if (norm(areaVector(mesh, face)) > 0) for (const vertex of vectorAt(mesh.faces, face)) used[vertex] = 1;
+  }
+  return used.includes(1) ? mesh.vertices.filter((_, at) => used[Math.floor(at / 3)]) : mesh.vertices;
 }
 
 /** The colour, from 0 to 1, at A + u (B - A) + v (C - A) on a face. */

@@ -8,7 +8,7 @@ const CREASE = Math.cos(Math.PI / 6);
 
 /**
  * The mesh with more nodes below those that hold faces. `"auto"` keeps a tree of several parts as it is; else it finds
- * shells, and in a single shell the patches between edges sharper than 30 degrees.
+ * shells, and in a single shell the patches between edges sharper than 30 degrees. The mesh should be about 1 across.
  */
 export function splitParts(mesh: Mesh, split: Split): Mesh {
   if (split === "none") return mesh;
@@ -21,7 +21,9 @@ export function splitParts(mesh: Mesh, split: Split): Mesh {
   // Files repeat a vertex wherever its normal or colour changes, so vertices are matched by position.
   const places = new Map<string, number>();
   const welded = Int32Array.from({ length: mesh.vertices.length / 3 }, (_, vertex) => {
-    const key = vectorAt(mesh.vertices, vertex).map(Math.fround).join();
+    const key = vectorAt(mesh.vertices, vertex)
+      .map((value) => Math.round(value * 2 ** 24))
+      .join();
     if (!places.has(key)) places.set(key, vertex);
     return places.get(key) as number;
   });

@@ -6,7 +6,7 @@ import { compute, toTensors } from "../backbones/backbone.js";
 import { hdbscan } from "../clustering/hdbscan.js";
 import { writeMesh, writePointCloud } from "../meshes/write-ply.js";
 import { batchClouds } from "../points/point-batch.js";
-import { column } from "../points/point-cloud.js";
+import { column, triples } from "../points/point-cloud.js";
 import { labelColors } from "../rendering/label-colors.js";
 import type { GroupingField } from "./grouping-field.js";
 import { fillUnlabelled, voteFaces } from "./part-labels.js";
@@ -72,15 +72,18 @@ export function findParts(
 export async function writeParts(
   runDir: string,
   tag: string,
-  { mesh, points }: PartObject,
+  { mesh, positions }: PartObject,
   found: readonly Parts[],
 ): Promise<void> {
   const [pictures, results] = [join(runDir, "vis_pcd", tag), join(runDir, "results", tag)];
+  const shift = Array.from(positions.subarray(0, 3), (value) => -value);
+  const coord = triples(Float32Array.from(positions, (value, at) => value + shift[at % 3]));
   for (const { scale, pointLabels, faceLabels } of found) {
     const name = scaleName(scale);
     const color = { data: labelColors(pointLabels), shape: [pointLabels.length, 3] };
     await writePointCloud(join(pictures, `${name}.ply`), {
-      coord: points.meshCoord,
+      coord,
+      shift,
       color,
       segment: column(pointLabels),
     });

@@ -27,12 +27,12 @@ export function voteFaces(mesh: Mesh, faceIndex: ArrayLike<number>, votes: Array
     run = face === faceIndex[before] && votes[at] === votes[before] ? run + 1 : 1;
     if (run > most[face]) [labels[face], most[face]] = [votes[at], run];
   }
-  // Taken from the first vertex, so that float32 is precise enough for a mesh far from the origin.
+  // Taken from a sampled face, so that float32 is precise enough for a mesh far from the origin.
+  const [origin] = cornersOf(mesh, faceIndex[0] ?? 0);
   const centroids = new Float32Array(3 * count);
   for (let face = 0; face < count; face++) {
     const [a, b, c] = cornersOf(mesh, face);
-    for (let axis = 0; axis < 3; axis++)
-      centroids[3 * face + axis] = (a[axis] + b[axis] + c[axis]) / 3 - mesh.vertices[axis];
+    for (let axis = 0; axis < 3; axis++) centroids[3 * face + axis] = (a[axis] + b[axis] + c[axis]) / 3 - origin[axis];
   }
   return fillUnlabelled(labels, triples(centroids));
 }

@@ -1,6 +1,6 @@
 import { ConfigError } from "treadle/core";
 import { createRng, type Dataset, type HostArray, randomInteger, SpatialIndex } from "treadle/data";
-import type { Mesh } from "../meshes/mesh.js";
+import { type Mesh, surfaceVertices } from "../meshes/mesh.js";
 import { readMesh } from "../meshes/read-mesh.js";
 import { sampleSurface } from "../meshes/sample-surface.js";
 import { boundsOf } from "../meshes/vectors.js";
@@ -33,7 +33,7 @@ export async function loadObject({ mesh: source, sampleCount, gridSize }: PartSe
   const mesh = typeof source === "string" ? await readMesh(source) : source;
   const rng = createRng(SAMPLING_SEED);
   // Points are float32, which is too coarse far from the origin.
-  const { centre } = boundsOf(mesh.vertices);
+  const { centre } = boundsOf(surfaceVertices(mesh));
   const centred = { ...mesh, vertices: mesh.vertices.map((value, at) => value - centre[at % 3]) };
   const { faceIndex, ...samples } = sampleSurface(centred, sampleCount, rng);
   const placed = shiftToCenter(normalizeCoord({ ...samples, meshCoord: samples.coord }), true);

@@ -1,6 +1,6 @@
 import { parseOptions, z } from "treadle/core";
 import type { Image } from "treadle/media";
-import type { Mesh } from "../meshes/mesh.js";
+import { type Mesh, surfaceVertices } from "../meshes/mesh.js";
 import { type Split, splitParts } from "../meshes/split-parts.js";
 import { type Camera, orbitCamera } from "../rendering/camera.js";
 import { type Frame, radiusOf, toFrame, unitFrame } from "../rendering/frame.js";
@@ -45,9 +45,10 @@ const GOLDEN_ANGLE = Math.PI * (3 - Math.sqrt(5));
 /** Views of a mesh with a mask for each node of its tree that can be seen. */
 export function renderViews(mesh: Mesh, options: RenderOptions = {}): Views {
   const { count, size, split } = parseOptions(renderOptions, options, "views");
-  const frame = unitFrame(mesh.vertices);
-  const placed = { ...splitParts(mesh, split), vertices: toFrame(mesh.vertices, frame) };
-  const radius = radiusOf(placed.vertices);
+  const surface = surfaceVertices(mesh);
+  const frame = unitFrame(surface);
+  const placed = splitParts({ ...mesh, vertices: toFrame(mesh.vertices, frame) }, split);
+  const radius = radiusOf(toFrame(surface, frame));
   return {
     ...frame,
     length: count,

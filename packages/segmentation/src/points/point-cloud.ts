@@ -22,6 +22,8 @@ export type PointCloud = {
   inverse?: HostArray;
   originCoord?: HostArray;
   originSegment?: HostArray;
+  /** What was added to each position, to bring a cloud in map coordinates near the origin. */
+  shift?: readonly number[];
   name?: string;
   [field: string]: unknown;
 };

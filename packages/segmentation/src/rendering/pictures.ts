@@ -1,6 +1,6 @@
 import { ConfigError, parseOptions, z } from "treadle/core";
 import { createImage, drawCircle, type Image, resizeImage, toChannels } from "treadle/media";
-import { areaVector, colorAt, type Mesh } from "../meshes/mesh.js";
+import { areaVector, colorAt, type Mesh, surfaceVertices } from "../meshes/mesh.js";
 import { dot, unit, type Vector, vectorAt } from "../meshes/vectors.js";
 import { countPoints, type PointCloud } from "../points/point-cloud.js";
 import { type Camera, orbitCamera, project } from "./camera.js";
@@ -31,7 +31,12 @@ const pictureOptions = z.strictObject({
 
 /** A shaded picture of a mesh on white. */
 export function drawMesh(mesh: Mesh, options: PictureOptions = {}): Image {
-  const { points, camera } = stage(mesh.vertices, { up: "y", ...options }, mesh.faces.length / 3);
+  const { points, camera } = stage(
+    mesh.vertices,
+    { up: "y", ...options },
+    mesh.faces.length / 3,
+    surfaceVertices(mesh),
+  );
   const doubled = { ...camera, width: 2 * camera.width, height: 2 * camera.height };
   const image = shade({ ...mesh, vertices: points }, rasterize(points, mesh.faces, doubled), doubled, options.colors);
   return resizeImage(toChannels(image, 3), { width: camera.width, height: camera.height });
@@ -78,14 +83,16 @@ function stage(
   given: ArrayLike<number>,
   options: PictureOptions,
   count: number,
+  framed = given,
 ): { points: Float64Array; camera: Camera } {
   const { size, azimuth, elevation, up, colors } = parseOptions(pictureOptions, options);
   if (colors && colors.length !== 3 * count) {
     throw new ConfigError(`colors: expected red, green and blue ${count} times; got ${colors.length} values.`);
   }
-  const yUp =
-    up === "y" ? given : Float64Array.from(given, (value, at) => [value, given[at + 1], -given[at - 1]][at % 3]);
-  const points = toFrame(yUp, unitFrame(yUp));
+  const yUp = (rows: ArrayLike<number>): ArrayLike<number> =>
+    up === "y" ? rows : Float64Array.from(rows, (value, at) => [value, rows[at + 1], -rows[at - 1]][at % 3]);
+  const frame = unitFrame(yUp(framed));
+  const [points, radius] = [toFrame(yUp(given), frame), radiusOf(toFrame(yUp(framed), frame))];
   const angles = { azimuth: (azimuth * Math.PI) / 180, elevation: (elevation * Math.PI) / 180 };
-  return { points, camera: orbitCamera({ ...angles, radius: radiusOf(points), size }) };
+  return { points, camera: orbitCamera({ ...angles, radius, size }) };
 }
