@@ -124,6 +124,8 @@ test("a config trains on a folder, evaluates on the original points, and tests t
   const again = buildTrainer({ ...JSON.parse(readFileSync(join(runDir, "config.json"), "utf8")), resume: true });
   expect((await again.evaluate())["test/mIoU"]).toBeCloseTo(1);
   expect(await trainer.predict({ coord: scene(9).coord }, { transforms: [collect] })).toEqual(scene(9).segment.data);
+  // Points that the transforms drop take their neighbours' class.
+  expect(await trainer.predict(scene(9), { transforms: [...thin, collect] })).toEqual(scene(9).segment.data);
 });
 
 test("ignored, missing and wrong labels, and missing weights", async () => {

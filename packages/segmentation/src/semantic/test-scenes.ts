@@ -14,6 +14,7 @@ import {
 } from "treadle/data";
 import { safeFileName } from "treadle/media";
 import { compute, type PointBatch, toTensors } from "../backbones/backbone.js";
+import { fillUnlabelled } from "../parts/part-labels.js";
 import { gridFragments } from "../points/grid-sample.js";
 import { type BatchOptions, batchClouds } from "../points/point-batch.js";
 import { column, countPoints, type PointCloud } from "../points/point-cloud.js";
@@ -69,6 +70,7 @@ export async function predictScene(
   // A field of its own follows each point through whatever the transforms drop.
   const numbered = { ...points, sceneRow: column(Int32Array.from({ length: count }, (_, row) => row)) };
   const table = new Float32Array(count * classes);
+  const reached = new Uint8Array(count);
   const finish = compose(transforms);
   for (const augmentation of augmentations) {
     const changed = (await compose(augmentation)(numbered, context)) as PointCloud;
@@ -76,12 +78,15 @@ export async function predictScene(
       const ready = (await finish(fragment, context)) as typeof numbered;
       const probabilities = compute(() => tf.softmax(logits(toTensors(batchClouds([ready], batching)))));
       for (const [place, row] of ready.sceneRow.data.entries()) {
+        reached[row] = 1;
         for (let label = 0; label < classes; label++)
           table[row * classes + label] += probabilities[place * classes + label];
       }
     }
   }
-  const labels = argMaxRows(table, classes);
+  // A point that the transforms dropped every time takes the class of the nearest that they kept.
+  const best = argMaxRows(table, classes).map((label, row) => (reached[row] ? label : -1));
+  const labels = fillUnlabelled(best, scene.coord);
   return inverse ? Int32Array.from(inverse.data, (point) => labels[point]) : labels;
 }
 
