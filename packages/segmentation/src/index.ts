@@ -20,7 +20,7 @@ export { type PartLabels, partMiou } from "./parts/part-labels.js";
 export type { PartOptions } from "./parts/part-options.js";
 export { PartSegmentationTrainer, type PixelBatch } from "./parts/part-segmentation-trainer.js";
 export { QuantileTransform } from "./parts/quantile-transform.js";
-export { readViews, writeViews } from "./parts/view-files.js";
+export { writeViews } from "./parts/view-files.js";
 export { type RenderOptions, renderViews, type View, type Views } from "./parts/views.js";
 export { type GridSampleOptions, gridFragments, gridSample } from "./points/grid-sample.js";
 export { type BatchOptions, batchClouds } from "./points/point-batch.js";

@@ -7,7 +7,7 @@ import { type RenderOptions, renderOptions, type Views } from "./views.js";
 export interface PartOptions {
   /** A mesh, or its file. */
   mesh: string | Mesh;
-  /** A folder for `readViews`, options for `renderViews` (the default), or the views. Only training reads them. */
+  /** A folder of saved views, options for `renderViews` (the default), or the views. Only training reads them. */
   views?: string | RenderOptions | Views;
   /** Points drawn from the surface. 15,000 by default. */
   sampleCount?: number;

@@ -113,6 +113,12 @@ export class PartSegmentationTrainer extends Trainer<PixelBatch> {
     this.logger.info(
       `${count} points, ${views.length} views and ${scales.length} masks, with extentScale ${extentScale.toPrecision(3)}.`,
     );
+    if (views.every((view) => view.scales.length <= 1)) {
+      this.logger.warn(
+        "No view has two masks, so nothing tells one part from another. For a smooth mesh of one piece, save its " +
+          "pictures with writeViews, run a model such as SAM on them, and give that folder as `views`.",
+      );
+    }
     // Rounded as the model stores them, so that training and a later evaluation use the same transform.
     this.#transform = new QuantileTransform(
       Float32Array.from(QuantileTransform.fit(scales).knots),
@@ -130,6 +136,15 @@ export class PartSegmentationTrainer extends Trainer<PixelBatch> {
   protected override async setUp(): Promise<void> {
     await super.setUp();
     // Only now are the weights of a resumed run in place.
+    const [before, now] = [this.model.scaleTransform?.knots ?? [], this.#transform?.knots ?? []];
+    const alike =
+      before.length === now.length && Array.from(before).every((knot, at) => Math.abs(knot - now[at]) < 1e-4);
+    if (this.step > 0 && !alike) {
+      throw new ConfigError(
+        "resume: the checkpoint was trained on other masks; `views`, `sampleCount`, `gridSize` or a scale option has " +
+          "changed. Use a new runDir, with `weights` to start from this field.",
+      );
+    }
     this.model.scaleTransform = this.#transform;
     this.#inputs = fieldInputs(this.model, await this.#load());
   }

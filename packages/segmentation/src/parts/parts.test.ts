@@ -10,7 +10,8 @@ import {
   labelColors,
   PartSegmentationTrainer,
   partMiou,
-  readViews,
+  readMesh,
+  readPointCloud,
   renderViews,
   writeMesh,
   writeViews,
@@ -24,6 +25,7 @@ import { backProject } from "../rendering/camera.js";
 import { mapView, maskLevels, pickLevel } from "./mask-levels.js";
 import { fillUnlabelled, voteFaces } from "./part-labels.js";
 import { readDepth } from "./read-depth.js";
+import { readViews } from "./view-files.js";
 
 const { grouping } = JSON.parse(readFileSync("test/oracles/segmentation.json", "utf8"));
 const cube = (x, y) => box("cube", [x, y, 0], [0.08, 0.08, 0.08]);
@@ -181,6 +183,7 @@ describeEngines("part segmentation", () => {
       whole.map((value) => expect.closeTo(value, 3)),
     );
     await expect(trained({ runDir, resume: true, mesh: createMesh(cube(0, 0)) })).rejects.toThrow("another mesh");
+    await expect(trained({ runDir, resume: true, views: { count: 5, size: 40 } })).rejects.toThrow("other masks");
   });
 });
 
@@ -205,6 +208,26 @@ test("training finds the parts, writes them, and its weights find them again wit
   const tensors = tf.memory().numTensors;
   await loaded.segment({ scales: [1] });
   expect(tf.memory().numTensors).toBe(tensors);
+});
+
+test("a mesh of one node keeps its parts and its shape in map coordinates, beside a stray vertex", async () => {
+  const place = [5e6, 4e7, 100];
+  const vertices = [...mesh.vertices.map((value, at) => value + place[at % 3]), 0, 0, 0];
+  const far = createMesh({ vertices, faces: mesh.faces });
+  const runDir = scratchDir();
+  const { parts } = await trained({ mesh: far, runDir, steps: 150, scales: [0] });
+  expect(partMiou({ truth: mesh.faceNode, predicted: parts[0].faceLabels })).toBeGreaterThan(90);
+  expect((await readMesh(join(runDir, "vis_pcd/last/mesh_0.0.ply"))).vertices).toEqual(far.vertices);
+  const { coord, shift } = await readPointCloud(join(runDir, "vis_pcd/last/0.0.ply"));
+  expect(shift.slice(0, 2)).toEqual([-5e6, -4e7]);
+  expect(new Set(coord.data.filter((_, at) => at % 3 === 1)).size).toBeGreaterThan(100);
+});
+
+test("a mesh with nothing to split gets a warning", async () => {
+  const runDir = scratchDir();
+  const flat = createMesh({ vertices: [0, 0, 0, 1, 0, 0, 0, 1, 0], faces: [0, 1, 2] });
+  await trained({ mesh: flat, runDir, steps: 1, scales: [0] });
+  expect(readFileSync(join(runDir, "train.log"), "utf8")).toContain("No view has two masks");
 });
 
 test("a config names the trainer, a mesh file, a folder of views and stored features", async () => {
