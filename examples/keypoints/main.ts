@@ -1,9 +1,10 @@
 // DarkFeat's three stages on a small network, which then matches photographs in the dark.
-// `--images DIR` trains on your photographs; `--steps N` sets the length.
+// `--images DIR` trains on your photographs; `--steps N` sets the length. `--draws N` is how often the test images are
+// darkened, and `--opencv-data DIR` is where they lie.
 import { existsSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { parseArgs } from "node:util";
-import { type Hook, saveWeights, setSeed, useEngine } from "treadle";
+import { ConfigError, type Hook, saveWeights, setSeed, useEngine } from "treadle";
 import { KeypointTrainer, QuadL2Net } from "treadle/keypoints";
 import { listImages } from "treadle/media";
 import { type Figures, scoreNetwork } from "./score-network.js";
@@ -58,6 +59,7 @@ const stage = [Math.max(1, Math.round(0.25 * steps)), Math.max(2, Math.round(0.3
 
 // The earlier networks' figures are a hook's state, so a resumed run still has them.
 let networks: Record<string, Figures> = {};
+const setup = JSON.stringify({ images, testedOn, steps, draws });
 const milestones: Hook = {
   name: "Milestones",
   async beforeTrain({ step }) {
@@ -66,13 +68,19 @@ const milestones: Hook = {
   async afterStep({ step }) {
     if (step === stage[0]) networks.stage1 = await scoreNetwork(model, pairs, { useConfidence: false });
   },
-  stateDict: () => ({ networks }),
-  loadStateDict: (state) => ({ networks } = state as { networks: typeof networks }),
+  stateDict: () => ({ networks, setup }),
+  loadStateDict(state) {
+    const saved = state as { networks: typeof networks; setup: string };
+    // Going on would report one run's network as another's.
+    if (saved.setup !== setup)
+      throw new ConfigError(`${runDir} holds a run with other images or options. Give another --run-dir.`);
+    networks = saved.networks;
+  },
 };
 
 await new KeypointTrainer({
   model,
-  data: { train: { type: "PlanePairs", images, size: 96, length: 2000 }, batchSize: 4 },
+  data: { train: { type: "PlanePairs", images, size: 96, length: 2000, occlusion: 0.7 }, batchSize: 4 },
   steps,
   stage,
   optimizer: { type: "Adam" },

@@ -79,6 +79,7 @@ test("the example runs without opencv-doc, twice", () => {
     expect(result[name]).toBeGreaterThan(0);
   example(runDir, "--opencv-data", runDir);
   expect(resultIn(runDir)).toEqual(result);
+  expect(() => example(runDir, "--opencv-data", runDir, "--steps", "4")).toThrow(/another --run-dir/);
 });
 
 needs("opencv-doc", existsSync("/usr/share/doc/opencv-doc/examples/data/aloeL.jpg"))(

@@ -135,7 +135,7 @@ describe("on the WASM engine", () => {
     expect(() => tiny({ detector: { type: "L2NET" } })).toThrow(/detector.type: .*HARD_CONTRASTIVE.*got "L2NET"/);
     expect(() => tiny({ detector: { correspondences: 8193 } })).toThrow(/correspondences: .*8192/);
     expect(() => tiny({ stage: [5, 2] })).toThrow(/no later than stage 3/);
-    expect(() => tiny({ neighbourhoods: {} })).toThrow(/neighbourhoods: unknown option/);
+    expect(() => tiny({ neighbourhoods: {} })).toThrow(/neighbourhoods: unknown option.*neighborhoods/);
     const pair = await pairOf(32);
     const trainOn = (sample, options) => tiny({ data: { train: [sample] }, ...options }).train();
     await expect(trainOn({ ...pair, pose: [[1], [0], [0]] })).rejects.toThrow(/pose: expected a flat list of 12/);

@@ -3,8 +3,8 @@ import {
   ConfigError,
   type LossContext,
   type Model,
-  parseOptions,
   type Rng,
+  splitOptions,
   summarize,
   TRAINERS,
   Trainer,
@@ -42,10 +42,9 @@ export class KeypointTrainer extends Trainer<PairBatch> {
   readonly #warned = new Set<string>();
 
   constructor(options: KeypointTrainerOptions) {
-    const entries = Object.entries(options ?? {});
-    const isOwn = ([key]: [string, unknown]): boolean => Object.hasOwn(keypointOptions.shape, key);
-    super(withPublishedDefaults(Object.fromEntries(entries.filter((entry) => !isOwn(entry)))));
-    this.settings = parseOptions(keypointOptions, Object.fromEntries(entries.filter(isOwn)));
+    const [settings, rest] = splitOptions(keypointOptions, options);
+    super(withPublishedDefaults(rest));
+    this.settings = settings;
   }
 
   /** The stage of the next step. */
