@@ -12,6 +12,7 @@ import type { Task } from "./task.js";
 
 export interface FolderOptions {
   root: string;
+  labelColumn?: string | number;
   charset?: string;
   caseSensitive: boolean;
 }
@@ -33,26 +34,34 @@ function charsetFor(rows: readonly LabelledWord[], caseSensitive: boolean): Char
 }
 
 /** A user's images and labels. The charset, the length and the images' width follow from the labels. */
-export async function folderTask({ root, charset: given, caseSensitive }: FolderOptions): Promise<Task> {
+export async function folderTask({ root, labelColumn, charset: given, caseSensitive }: FolderOptions): Promise<Task> {
   const read = async (split: WordImagesOptions["split"]): Promise<LabelledWord[]> =>
-    (await readLabels(root, { split })).map((row) => ({
+    (await readLabels(root, { split, labelColumn })).map((row) => ({
       ...row,
       text: (caseSensitive ? row.text : row.text.toLowerCase()).normalize("NFC"),
     }));
   const [train, val, test] = [await read("train"), await read("val"), await read("test")];
   const rows = [...train, ...val, ...test].sort((one, other) => one.line - other.line);
   const charset = given ?? charsetFor(rows, caseSensitive);
-  const longest = rows.reduce((most, { text }) => Math.max(most, [...text].length), 1);
+  // One stray paragraph among words would slow every step, so it is passed over. Long lines as a rule are kept.
+  const lengths = rows.map(({ text }) => [...text].length).sort((one, other) => one - other);
+  const limit = Math.min(512, Math.max(64, 2 * lengths[Math.floor(0.9 * (lengths.length - 1))]));
+  const longest = Math.max(1, lengths[lengths.length - 1]);
   const width = Math.min(160, Math.max(64, 16 * Math.ceil(longest / 2)));
-  const format = { charset, caseSensitive, maxLength: Math.min(longest, 64), imageSize: [16, width] as const };
+  const format = { charset, caseSensitive, maxLength: Math.min(longest, limit), imageSize: [16, width] as const };
 
   const mapper = new CharsetMapper({ charset });
   const fits = (text: string): boolean =>
     text !== "" && [...text].length <= format.maxLength && [...text].every((each) => mapper.has(each));
   const vocabulary = new Set(train.map(({ text }) => text).filter(fits));
-  const images = (options: Partial<WordImagesOptions>): DataSource => ({ type: "WordImages", root, ...options });
+  const images = (options: Partial<WordImagesOptions>): DataSource => ({
+    type: "WordImages",
+    root,
+    labelColumn,
+    ...options,
+  });
   // Opened now, so that a bad row among the test images is reported before any training.
-  const tested = await wordImages({ root, split: "test", ...format });
+  const tested = await wordImages({ root, labelColumn, split: "test", ...format });
   const indices: number[] = [];
   for (let index = 0; index < tested.length; index++) {
     if (!vocabulary.has((await tested.get(index, { rng: Math.random, epoch: 0 })).text)) indices.push(index);

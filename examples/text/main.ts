@@ -16,6 +16,7 @@ const { values: args } = parseArgs({
   options: {
     "run-dir": { type: "string", default: "runs/text" },
     data: { type: "string" },
+    "label-column": { type: "string" },
     charset: { type: "string" },
     "case-sensitive": { type: "boolean", default: false },
     words: { type: "string" },
@@ -81,11 +82,13 @@ async function main(): Promise<void> {
   const root = args.data ?? (args.digits && join(runDir, "handwriting"));
   if ([args.data, args.digits, args.words].filter(Boolean).length > 1)
     throw new ConfigError("Give only one of --data, --digits and --words.");
-  if (!root && (args.charset || args["case-sensitive"]))
-    throw new ConfigError("--charset and --case-sensitive go with --data.");
+  if (!root && (args.charset || args["case-sensitive"] || args["label-column"]))
+    throw new ConfigError("--label-column, --charset and --case-sensitive go with --data.");
   if (root && args.digits) await writeHandwriting(args.digits, root, scale);
+  const column = args["label-column"];
+  const labelColumn = column && /^\d+$/.test(column) ? Number(column) : column;
   const task = root
-    ? await folderTask({ root, charset: args.charset, caseSensitive: args["case-sensitive"] })
+    ? await folderTask({ root, labelColumn, charset: args.charset, caseSensitive: args["case-sensitive"] })
     : await renderedTask({ file: args.words, samples: Math.ceil(2000 * Math.min(1, scale)) });
   console.log("Data:", task.source);
   // Each image is seen a few times at most, or is augmented, so dropout would only slow the run down.

@@ -114,9 +114,47 @@ describe("label files", () => {
     ["formulas", 'a.png,="007"\nb.png,"=""1e3"""\n'],
     ["spaces alone", "a.png 007\nb.png 1e3\n"],
     ["another machine's paths", "C:\\scans\\A.PNG\t007\n.\\b.png\t1e3\n"],
+    ["spaces, and no extensions", "a 007\nb 1e3\n"],
+    ["an extension in some rows", "a,007\nb.png,1e3\n"],
+    ["the page that was cut up", "page,crop,caption\np.png,a.png,007\np.png,b.png,1e3\n"],
+    ["a set that is no split", "image,label,set\na.png,007,A\nb.png,1e3,B\n"],
     ["no extensions", "id,label\na,007\nb,1e3\n"],
   ])("%s", async (_, content) => {
     expect(await read(folder({ "labels.csv": content }))).toEqual(["a.png 007", "b.png 1e3"]);
+  });
+
+  test.each([
+    ["\t", ['"so', "../x", '=1+1"', '"']],
+    [" ", ["well, then", "a,b", "1,5", '"x']],
+  ])("labels that a script wrote after %j, with no quoting", async (gap, labels) => {
+    const names = labels.map((_, at) => `word ${at}.png`);
+    const root = folder({ "gt.txt": labels.map((label, at) => names[at] + gap + label).join("\n") }, names);
+    expect(await read(root)).toEqual(labels.map((label, at) => `${names[at]} ${label}`));
+  });
+
+  test.each(["label,id\n0,2\n1,0\n2,1", ",image,label\n0,2,0\n1,0,1\n2,1,2"])(
+    "labels and row numbers are not taken for numbered images: %j",
+    async (content) => {
+      const root = folder({ "labels.csv": content }, ["0.png", "1.png", "2.png"]);
+      expect(await read(root)).toEqual(["2.png 0", "0.png 1", "1.png 2"]);
+    },
+  );
+
+  test.each([
+    ["words.txt", { "README.txt": "Scans, such as\na.png and others,\nof my words" }],
+    ["words.csv", { "writers.csv": "id,name\n1,Kim" }],
+    ["gt.txt", { "label_map.txt": "0\tx", "sizes.csv": "width,height\n3,4" }],
+    ["labels.tsv", { "labels_old.tsv": "a.png\told" }],
+    ["annotations/all.tab", {}],
+  ])("%s is found among other files", async (name, others) => {
+    expect(await read(folder({ [name]: "a.png\t1\nb.png\t2", ...others }))).toEqual(["a.png 1", "b.png 2"]);
+  });
+
+  test("a missing folder's image is not taken from another, nor a test image for training", async () => {
+    const rows = await readLabels(folder({ "labels.tsv": "x/a.png\t1\ny/a.png\t2" }, ["x/a.png"]));
+    expect(rows.map(({ problem }) => problem)).toEqual([undefined, 'there is no image "y/a.png"']);
+    const root = folder({ "labels.csv": "a.png,1\nb.png,2", "valLabels.csv": "b.png,2" });
+    expect(await read(root, { split: "train" })).toEqual(["a.png 1"]);
   });
 
   test("images in a subfolder are found, and a namesake is never guessed", async () => {
@@ -149,6 +187,7 @@ describe("label files", () => {
     ];
     for (const files of layouts) expect(await splits(folder(files))).toEqual([["a.png 1"], ["b.png 2"], ["b.png 2"]]);
     for (const names of [
+      ["lists/trainset.csv", "lists/myVal.csv", "lists/test.csv"],
       ["train/gt.txt", "val/gt.txt", "test/gt.txt"],
       ["train.tsv", "val.tsv", "test.tsv"],
     ]) {
@@ -177,6 +216,11 @@ describe("WordImages", () => {
     );
     const joined = await wordImages({ root: [root, root], maxLength: 3, oneHot: false });
     expect([...(await joined.get(3, context())).target.data]).toEqual([1, 2, 0, 0]);
+  });
+
+  test("a charset of capitals alone points to caseSensitive", async () => {
+    const options = { root: folder({ "labels.tsv": "a.png\tAB" }), charset: { characters: "AB" } };
+    await expect(wordImages(options)).rejects.toThrow(/unless caseSensitive is set/);
   });
 
   test("bad rows are an error in evaluation, and give way with a warning in training", async () => {

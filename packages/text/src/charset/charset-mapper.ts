@@ -91,6 +91,7 @@ export class CharsetMapper {
   /** Lower-cases unless `caseSensitive`, maps and pads. It never truncates; an unknown character is an error. */
   getLabels(text: string, options: PaddingOptions & { caseSensitive?: boolean } = {}): number[] {
     const { length, padding = true, caseSensitive = false } = options;
+    if (typeof text !== "string") throw new TypeError(`getLabels: expected a string; got ${typeof text} ${text}.`);
     const labels = Array.from(caseSensitive ? text : text.toLowerCase(), (character) => {
       const label = this.#byCharacter.get(character);
       if (label !== undefined) return label;

@@ -40,12 +40,16 @@ export function canonicalText(text: string, { mapper, caseSensitive }: OpenForma
 }
 
 /** Why a canonical text cannot be a target, if it cannot. */
-export function textProblem(text: string, { mapper, maxLength }: OpenFormat): string | undefined {
+export function textProblem(text: string, { mapper, maxLength, caseSensitive }: OpenFormat): string | undefined {
   if (text === "") return "the text is empty";
   const shown = JSON.stringify(text.length > 60 ? `${text.slice(0, 60)}…` : text);
   let length = 0;
   for (const character of text) {
-    if (!mapper.has(character)) return `${describeCharacter(character)} in ${shown} is outside the charset`;
+    if (!mapper.has(character)) {
+      const isLowered = !caseSensitive && mapper.has(character.toUpperCase());
+      const hint = isLowered ? " (it has the capital, but texts are lower-cased unless caseSensitive is set)" : "";
+      return `${describeCharacter(character)} in ${shown} is outside the charset${hint}`;
+    }
     length++;
   }
   return length > maxLength ? `${shown} has ${length} characters, and maxLength is ${maxLength}` : undefined;

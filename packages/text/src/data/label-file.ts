@@ -1,8 +1,9 @@
-import { statSync } from "node:fs";
-import { basename, dirname, extname, relative, resolve } from "node:path";
+import { basename, dirname, posix, resolve } from "node:path";
 import { ConfigError } from "treadle/core";
-import { readTable, type TableRow } from "treadle/data";
-import { listImages } from "treadle/media";
+import type { TableRow } from "treadle/data";
+import { fold, imageLocator, type Locator } from "./image-locator.js";
+import { IMAGE_NAME, readLabelRows, SEARCHED_ROWS } from "./label-rows.js";
+import { splitNamed } from "./split-names.js";
 
 /** One row of a label file. */
 export interface LabelledWord {
@@ -25,23 +26,21 @@ export interface LabelFileOptions {
   labelColumn?: string | number;
 }
 
-const IMAGE_NAME = /\.(png|jpe?g|webp|tiff?|gif|avif|bmp)$/i;
-const NAME_THEN_LABEL = /^(.+?\.(?:png|jpe?g|webp|tiff?|gif|avif|bmp))(?:\s+(.*))?$/i;
-const LABEL_HEADER = /^(labels?|texts?|gt|groundtruth|words?|transcript(ion)?|truth|target|identity)$/;
-const SPLIT_HEADER = /^(split|set|subset|partition)$/;
-const SEARCHED_ROWS = 100;
+const IMAGE_HEADER = /^(image|img|file|path|name|crop|picture|id$)/;
+const LABEL_HEADER =
+  /^(label(s|text)?|text(s|label)?|gt(text)?|groundtruth|words?|transcript(ion)?|truth|target|identity|caption)$/;
 
 const plain = (name: string): string => name.toLowerCase().replace(/[\s_#-]+/g, "");
 
 /** Reads a table of images and labels, with or without a header, in either order of columns. */
 export async function readLabelFile(file: string, options: LabelFileOptions): Promise<LabelledWord[]> {
-  const rows = readRows(file);
-  const locate = imageLocator([...new Set(options.folders.map((folder) => resolve(folder)))]);
+  const rows = readLabelRows(file);
+  const locate = imageLocator(options.folders);
   const { column: imageAt, first } = await findImageColumn(rows.slice(0, SEARCHED_ROWS), locate, file);
   // Titles may lie above the header, but fill fewer cells.
   const header = rows.slice(0, first).findLast(({ cells }) => cells.filter(Boolean).length > 1)?.cells;
   const body = rows.slice(first).filter(({ cells }) => !header?.every((name, at) => name === cells[at]));
-  const splitAt = header?.findIndex((name) => SPLIT_HEADER.test(plain(name))) ?? -1;
+  const splitAt = header?.findIndex((name, at) => isSplitColumn(plain(name), at, body)) ?? -1;
   const others = [...rows[first].cells.keys()].filter((at) => at !== imageAt && at !== splitAt);
   const labelAt = findLabelColumn({ others, header, body, file }, options.labelColumn);
   const words: LabelledWord[] = [];
@@ -59,38 +58,55 @@ export async function readLabelFile(file: string, options: LabelFileOptions): Pr
       ...(found.length !== 1 && { problem }),
     });
   }
+  refuseNamesakes(
+    words,
+    body.map(({ cells }) => cells[imageAt]),
+  );
   return words;
 }
 
-function readRows(file: string): readonly TableRow[] {
-  const { rows, columns } = readTable(file, { header: false });
-  if (columns.length > 1) return rows;
-  // Some data sets put only a space between the name and the label.
-  return rows.map(({ line, cells: [whole] }) => {
-    const [, name = whole, label = ""] = NAME_THEN_LABEL.exec(whole.slice(0, 4096)) ?? [];
-    return { line, cells: [name, label] };
-  });
+/** A column such as "set" may as well name a collection. */
+function isSplitColumn(name: string, at: number, body: readonly TableRow[]): boolean {
+  return name === "split" || (/^(set|subset|partition)$/.test(name) && body.some(({ cells }) => splitNamed(cells[at])));
 }
 
-type Locator = (name: string) => Promise<readonly string[]>;
+/** Paths into different folders are different pictures, even when only one of that name is left. */
+function refuseNamesakes(words: LabelledWord[], names: readonly string[]): void {
+  const parents = names.map((name) => fold(posix.basename(posix.dirname(name.replaceAll("\\", "/")))));
+  const isAtHome = (at: number): boolean => parents[at] === fold(basename(dirname(words[at].image)));
+  const claimed = new Set(words.filter((_, at) => isAtHome(at)).map(({ image }) => image));
+  for (const [at, word] of words.entries()) {
+    if (parents[at] === "." || isAtHome(at) || !claimed.has(word.image)) continue;
+    word.problem ??= `there is no image "${names[at]}"`;
+    word.image = resolve(dirname(word.file), names[at]);
+  }
+}
 
-/** The column with the most names of images, and the first row that has one. */
+/**
+ * The column that names the most different images, and the first row that has one. Without extensions, row numbers and
+ * labels such as "7" may name images too, so the header counts as well.
+ */
 async function findImageColumn(
   rows: readonly TableRow[],
   locate: Locator,
   file: string,
 ): Promise<{ column: number; first: number }> {
+  let best = { column: -1, first: 0, score: 0 };
   const byExtension = rows.some(({ cells }) => cells.some((cell) => IMAGE_NAME.test(cell)));
-  let best = { column: -1, first: 0, count: 0 };
   for (const column of rows[0]?.cells.keys() ?? []) {
+    const cells = rows.map((row) => row.cells[column]);
+    if (byExtension && !cells.some((cell) => IMAGE_NAME.test(cell))) continue;
+    const title = plain(cells[0]);
     const hits: boolean[] = [];
-    for (const { cells } of rows) {
-      hits.push(byExtension ? IMAGE_NAME.test(cells[column]) : (await locate(cells[column])).length > 0);
+    for (const [at, cell] of cells.entries()) {
+      const isTitle = at === 0 && /^(image|img|file|picture)$/.test(title);
+      hits.push(IMAGE_NAME.test(cell) || (!isTitle && (await locate(cell)).length > 0));
     }
-    const count = hits.filter(Boolean).length;
-    if (count > best.count) best = { column, first: hits.indexOf(true), count };
+    const weight = hits[0] ? 1 : IMAGE_HEADER.test(title) ? 2 : title === "" || LABEL_HEADER.test(title) ? 0.25 : 1;
+    const score = weight * new Set(cells.filter((_, at) => hits[at])).size;
+    if (score > best.score) best = { column, first: hits.indexOf(true), score };
   }
-  if (best.count > 0) return best;
+  if (best.score > 0) return best;
   throw new ConfigError(`${file}: expected rows of an image's file name and its label; no column names images.`);
 }
 
@@ -112,58 +128,6 @@ function findLabelColumn(
   if (candidates.length === 1) return candidates[0];
   const choices = others.map((at) => (header?.[at] ? `"${header[at]}"` : at + 1)).join(", ");
   throw new ConfigError(
-    `${file}: cannot tell which column holds the labels. Head it "label", or set labelColumn to one of ${choices}.`,
+    `${file}: cannot tell which column holds the labels. Keep only that one beside the images, or set labelColumn to one of ${choices}.`,
   );
 }
-
-/** Finds an image by its path; failing that, in any subfolder, letter case or (if it names none) format. */
-function imageLocator(folders: readonly string[]): Locator {
-  const indices = new Map<string, Map<string, string[]>>();
-  return async (written) => {
-    const name = written.replaceAll("\\", "/");
-    if (name === "" || name.includes("\0")) return [];
-    const direct = folders.map((folder) => resolve(folder, name)).find(isFile);
-    if (direct) return [direct];
-    const parts = fold(name).split("/");
-    for (const folder of folders) {
-      const index = indices.get(folder) ?? (await indexImages(folder));
-      indices.set(folder, index);
-      let found = index.get(parts[parts.length - 1]) ?? [];
-      // Among namesakes, the folders in the written path decide.
-      for (let depth = 2; depth <= parts.length && found.length > 1; depth++) {
-        const folderAt = (path: string): string | undefined => fold(relative(folder, path)).split(/[\\/]/).at(-depth);
-        const closer = found.filter((path) => folderAt(path) === parts.at(-depth));
-        if (closer.length > 0) found = closer;
-      }
-      // A path into a folder that is here means that folder: its namesake elsewhere is another picture.
-      const parent = resolve(folder, dirname(name));
-      if (parts.length > 1 && parent !== folder && isFolder(parent))
-        found = found.filter((path) => dirname(path) === parent);
-      if (found.length > 0) return found.slice(0, 2);
-    }
-    return [];
-  };
-}
-
-const fold = (name: string): string => name.normalize("NFC").toLowerCase();
-
-async function indexImages(folder: string): Promise<Map<string, string[]>> {
-  const index = new Map<string, string[]>();
-  for (const path of await listImages(folder, { recursive: true })) {
-    for (const key of [basename(path), basename(path, extname(path))].map(fold)) {
-      index.get(key)?.push(path) ?? index.set(key, [path]);
-    }
-  }
-  return index;
-}
-
-function kindOf(path: string): ReturnType<typeof statSync> {
-  try {
-    return statSync(path, { throwIfNoEntry: false });
-  } catch {
-    return undefined;
-  }
-}
-
-export const isFile = (path: string): boolean => kindOf(path)?.isFile() ?? false;
-export const isFolder = (path: string): boolean => kindOf(path)?.isDirectory() ?? false;

@@ -1,10 +1,10 @@
-import { readdirSync } from "node:fs";
-import { basename, dirname, extname, join, resolve } from "node:path";
+import { basename, dirname, resolve } from "node:path";
 import { ConfigError, parseOptions, z } from "treadle/core";
 import { createRng, shuffle } from "treadle/data";
-import { isFile, isFolder, type LabelledWord, readLabelFile } from "./label-file.js";
-
-type Split = "train" | "val" | "test";
+import { findLabelFiles, imageFolders } from "./find-label-files.js";
+import { isFile, isFolder } from "./image-locator.js";
+import { type LabelledWord, readLabelFile } from "./label-file.js";
+import { type Split, splitNamed } from "./split-names.js";
 
 /** Which rows of a folder to read. */
 export interface LabelOptions {
@@ -28,14 +28,6 @@ export const labelOptions = z.object({
   valFraction: z.number().gt(0).lt(1).default(0.1),
 });
 
-const SPLIT_NAMES: [Split, RegExp][] = [
-  ["train", /(^|[^a-z])train(ing)?([^a-z]|$)/i],
-  ["val", /(^|[^a-z])(val|valid|validation|dev|eval)([^a-z]|$)/i],
-  ["test", /(^|[^a-z])test(ing)?([^a-z]|$)/i],
-];
-
-const splitNamed = (name: string): Split | undefined => SPLIT_NAMES.find(([, pattern]) => pattern.test(name))?.[0];
-
 /** The images and labels of a folder, or of a label file. Labels stay text, and nothing is checked against a charset. */
 export async function readLabels(root: string, options: LabelOptions = {}): Promise<LabelledWord[]> {
   return (await readSplit(root, parseOptions(labelOptions.strict(), options))).rows;
@@ -50,12 +42,9 @@ export async function readSplit(
   if (!isFolder(folder))
     throw new ConfigError(`${root}: there is no such folder (the working directory is ${process.cwd()}).`);
   const named = labels === undefined ? (isFile(root) ? root : undefined) : resolve(folder, labels);
-  const files = named === undefined ? findLabelFiles(folder) : new Map([["train" as Split, named]]);
-  const read = (file: string): Promise<LabelledWord[]> => {
-    const part = splitNamed(basename(file));
-    const beside = subfolders(dirname(file)).filter((each) => part && splitNamed(basename(each)) === part);
-    return readLabelFile(file, { folders: [...beside, dirname(file), folder], labelColumn });
-  };
+  const files = named === undefined ? await findLabelFiles(folder) : new Map([["train" as Split, named]]);
+  const read = (file: string): Promise<LabelledWord[]> =>
+    readLabelFile(file, { folders: imageFolders(file, folder), labelColumn });
   if (split === undefined) {
     if (files.size === 1) return { rows: await read([...files.values()][0]), heldOut: false };
     throw new ConfigError(`${root}: it has ${[...files.values()].join(" and ")}. Choose with \`split\` or \`labels\`.`);
@@ -64,6 +53,12 @@ export async function readSplit(
   const parts: Record<Split, LabelledWord[]> = { train: [], val: [], test: [] };
   for (const [part, file] of files) {
     for (const row of await read(file)) parts[splitOf(row) ?? part].push(row);
+  }
+  // A file of all labels may lie beside that of the test, and must not bring the test's images into training.
+  const whole = files.get("train");
+  if (whole && files.size > 1 && !splitNamed(basename(whole)) && !splitNamed(basename(dirname(whole)))) {
+    const kept = new Set([...parts.val, ...parts.test].map(({ image }) => image));
+    parts.train = parts.train.filter(({ image }) => !kept.has(image));
   }
   if (split === "test" && parts.test.length > 0) return { rows: parts.test, heldOut: false };
   if (parts.train.length === 0 && (split === "train" || parts.val.length === 0)) {
@@ -85,47 +80,4 @@ function splitOf({ split, file, line }: LabelledWord): Split | undefined {
   const part = split ? splitNamed(split) : undefined;
   if (part || !split) return part;
   throw new ConfigError(`${file}, line ${line}: expected the split to be train, val or test; got "${split}".`);
-}
-
-function subfolders(folder: string): string[] {
-  // A folder of word images may hold millions of files, and none of them needs a look.
-  const entries = readdirSync(folder, { withFileTypes: true }).filter((entry) => !entry.isFile());
-  return entries
-    .map(({ name }) => join(folder, name))
-    .filter(isFolder)
-    .sort();
-}
-
-/** Tables, or failing that text files with a telling name. Spreadsheets' lock files and charsets are none. */
-function tablesIn(folder: string): string[] {
-  const names = readdirSync(folder).filter((name) => /\.(tsv|csv|txt)$/i.test(name) && !/^[.~]|charset/i.test(name));
-  const isTelling = (name: string): boolean => /label|annotation|(^|[^a-z])gt/i.test(name) || !!splitNamed(name);
-  const tables = names.filter((name) => extname(name).toLowerCase() !== ".txt");
-  const telling = [tables, names].map((list) => list.filter(isTelling));
-  const chosen = [telling[0], tables, telling[1]].find((list) => list.length > 0) ?? [];
-  return chosen.sort().map((name) => join(folder, name));
-}
-
-function findLabelFiles(folder: string): Map<Split, string> {
-  const found: [Split | undefined, string][] = tablesIn(folder).map((file) => [splitNamed(basename(file)), file]);
-  for (const inner of subfolders(folder)) {
-    const part = splitNamed(basename(inner));
-    if (part) for (const file of tablesIn(inner)) found.push([part, file]);
-  }
-  if (found.length === 0) {
-    throw new ConfigError(
-      `${folder}: expected a TSV or CSV of image names and labels, such as labels.tsv; it has none.`,
-    );
-  }
-  const hasTrain = found.some(([part]) => part === "train");
-  const files = new Map<Split, string>();
-  for (const [part = "train", file] of found.filter(([named]) => named || !hasTrain)) {
-    const other = files.get(part);
-    if (other)
-      throw new ConfigError(
-        `${folder}: both ${other} and ${file} could hold the labels. Choose with \`labels\`, or give its path.`,
-      );
-    files.set(part, file);
-  }
-  return files;
 }
