@@ -2,10 +2,10 @@
 // `--data DIR` takes your own images, with a TSV or CSV of labels. `--digits digits.png` makes such a folder from
 // OpenCV's handwritten digits. `--scale 2` trains twice as long.
 import { createHash } from "node:crypto";
-import { writeFileSync } from "node:fs";
+import { copyFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
-import { ConfigError, type DataSource, type TrainerOptions } from "treadle";
+import { ConfigError, type DataSource, inspectCheckpoint, type TrainerOptions } from "treadle";
 import { iterationHooks, type TextBatch, type TextModelOptions, TextTrainer } from "treadle/text";
 import { folderTask } from "./folder-task.js";
 import { writeHandwriting } from "./handwriting.js";
@@ -94,6 +94,8 @@ async function main(): Promise<void> {
   // Each image is seen a few times at most, or is augmented, so dropout would only slow the run down.
   const model: TextModelOptions = { size: "small", keyLevels: 3, dropout: 0, ...task.format };
   const joint = await train(task, model);
+  const reader = join(runDir, "reader.safetensors");
+  copyFileSync((await inspectCheckpoint(joint, { checkpoint: "best" })).path, reader);
 
   /** Scores the best checkpoint, and writes its predictions and attention sheets to `<dataset>-alignment`. */
   const test = async (dataset: string, val: DataSource): Promise<Record<string, number>> =>
@@ -123,6 +125,7 @@ async function main(): Promise<void> {
   writeFileSync(join(runDir, "result.json"), `${JSON.stringify(result, null, 2)}\n`);
   console.log(result);
   console.log(`Attention sheets are in ${join(runDir, "test-alignment", "attn")}.`);
+  console.log(`To read an image: await recognizeText(${JSON.stringify(reader)}, "word.png"), from "treadle/text".`);
 }
 
 await main().catch((error) => {

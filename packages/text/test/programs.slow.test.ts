@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createImage, writeImage } from "treadle/media";
+import { recognizeText } from "treadle/text";
 import { expect, test } from "vitest";
 import { LAUNCHERS, launchCommand, script, start, succeed } from "../../../test/distributed/jobs.js";
 import { needs } from "../../../test/support/needs.js";
@@ -38,7 +39,9 @@ test("the example runs on a machine with no fonts, and then on a user's folder i
   const first = resultOf(runDir);
   expect(first.source).toMatchObject({ train: 5, val: 1 });
   expect(readdirSync(join(runDir, "test-alignment", "attn"))).toHaveLength(1);
-  await succeed(example(runDir, "--data", data));
+  const { text } = await recognizeText(join(runDir, "reader.safetensors"), join(data, "0.jpg"));
+  expect(text).toBe((await recognizeText(first.model, join(data, "0.jpg"))).text);
+  await succeed(example(runDir, "--data", data, "--label-column", "2"));
   expect(resultOf(runDir)).toEqual({ ...first, seconds: expect.any(Number) });
   const refused = await start(example(runDir, "--data", join(data, "absent"))).ended;
   expect([refused.code, refused.output]).toEqual([1, expect.stringContaining("no such folder")]);

@@ -209,6 +209,9 @@ describeOn("wasm", "TextTrainer", () => {
     const readings = await reader.readAll(labels.map((_, at) => join(images, `${at}.png`)));
     expect(readings.map(({ text }) => text)).toEqual(pairs.map(([, prediction]) => prediction));
     expect(readings[0].sheet({ scale: 2 }).shape).toEqual([12 * 18 + 2, 2 * 34 + 2, 3]);
+    for (const wrong of [["0.png"], { data: new Uint8Array(81), shape: [9, 9, 1] }])
+      await expect(reader.read(wrong)).rejects.toThrow(/Expected a path, the bytes of a file/);
+    await expect(loadTextReader(runDir, { modeleval: "vision" })).rejects.toThrow(/Did you mean "modelEval"/);
     reader.dispose();
     expect((await recognizeText(runDir, readFileSync(join(images, "4.png")))).text).toBe(pairs[4][1]);
     expect(tf.memory().numTensors).toBe(before);

@@ -7,13 +7,15 @@ import {
   loadWeights,
   MODELS,
   type ModelConfig,
+  parseOptions,
   tf,
+  z,
 } from "treadle";
 import { type Image, readImage } from "treadle/media";
 import { CharsetMapper } from "../charset/charset-mapper.js";
 import { fitImage, normalizeImage } from "../data/samples.js";
 import { ABINet } from "../models/abinet.js";
-import type { BranchName, BranchResult } from "../models/branch.js";
+import { BRANCHES, type BranchName, type BranchResult } from "../models/branch.js";
 import { VisionModel } from "../models/vision-model.js";
 import { attentionMaps, attentionSheet } from "./attention-sheet.js";
 import { branchLogits, type DecodedText, greedyDecode } from "./greedy-decode.js";
@@ -50,8 +52,15 @@ export interface TextReader {
 
 const BATCH_SIZE = 32;
 
+const readerOptions = z.strictObject({
+  checkpoint: z.custom<CheckpointChoice>().optional(),
+  modelEval: z.enum(BRANCHES).optional(),
+  model: z.custom<ModelConfig>().optional(),
+});
+
 /** Builds the model of a run folder or a checkpoint file, with its weights and its charset. */
-export async function loadTextReader(from: string, options: TextReaderOptions = {}): Promise<TextReader> {
+export async function loadTextReader(from: string, given: TextReaderOptions = {}): Promise<TextReader> {
+  const options = parseOptions(readerOptions, given, "loadTextReader");
   const { path, state } = await findCheckpoint(from, options.checkpoint);
   const config = options.model ?? (state.trainer as { model?: ModelConfig } | undefined)?.model;
   if (!config) throw new ConfigError(`${path} does not say which text model it is for. Give the option \`model\`.`);
@@ -91,9 +100,9 @@ export async function loadTextReader(from: string, options: TextReaderOptions = 
     });
     return readings;
   };
-  const open = async (source: ImageSource): Promise<Image> =>
-    fitImage(typeof source === "string" || source instanceof Uint8Array ? await readImage(source) : source, imageSize);
+  const open = async (source: ImageSource): Promise<Image> => fitImage(await pixelsOf(source), imageSize);
   const readAll = async (sources: readonly ImageSource[]): Promise<Reading[]> => {
+    if (!Array.isArray(sources)) throw new TypeError("readAll: expected a list of images. For one, use read.");
     const readings: Reading[] = [];
     for (let start = 0; start < sources.length; start += BATCH_SIZE) {
       readings.push(...readBatch(await Promise.all(sources.slice(start, start + BATCH_SIZE).map(open))));
@@ -101,6 +110,16 @@ export async function loadTextReader(from: string, options: TextReaderOptions = 
     return readings;
   };
   return { model, readAll, read: async (image) => (await readAll([image]))[0], dispose: () => model.dispose() };
+}
+
+async function pixelsOf(source: ImageSource): Promise<Image> {
+  if (typeof source === "string" || source instanceof Uint8Array) return readImage(source);
+  // Bytes from 0 to 255 would be read without complaint, as nonsense.
+  if (source?.shape?.length === 3 && source.data instanceof Float32Array) return source;
+  throw new TypeError(
+    "Expected a path, the bytes of a file, or { data, shape: [height, width, channels] } with a Float32Array of " +
+      "values from 0 to 1. For a list of images, use readAll.",
+  );
 }
 
 async function findCheckpoint(from: string, checkpoint: CheckpointChoice | undefined): Promise<CheckpointInfo> {
