@@ -118,6 +118,7 @@ describe("label files", () => {
     ["an extension in some rows", "a,007\nb.png,1e3\n"],
     ["the page that was cut up", "page,crop,caption\np.png,a.png,007\np.png,b.png,1e3\n"],
     ["a set that is no split", "image,label,set\na.png,007,A\nb.png,1e3,B\n"],
+    ["a note of two lines", 'image\tnote\tlabel\na.png\t"one\ntwo"\t007\nb.png\t\t1e3\n'],
     ["no extensions", "id,label\na,007\nb,1e3\n"],
   ])("%s", async (_, content) => {
     expect(await read(folder({ "labels.csv": content }))).toEqual(["a.png 007", "b.png 1e3"]);

@@ -48,6 +48,8 @@ function hasBareQuote(lines: readonly string[]): boolean {
     if (!text.includes('"')) return false;
     const cells = text.split("\t");
     const isOpen = cells.some((cell) => cell.startsWith('"') && cell.split('"').length % 2 === 0);
-    return isOpen && cells.length > 1 && (lines[at + 1] ?? text).split("\t").length === cells.length;
+    const next = lines[at + 1]?.split("\t");
+    // A spreadsheet's cell of two lines is closed where the next line starts.
+    return isOpen && cells.length > 1 && (!next || (next.length === cells.length && !next[0].endsWith('"')));
   });
 }
