@@ -193,6 +193,7 @@ test("training finds the parts, writes them, and its weights find them again wit
   const [fine, coarse] = trainer.parts;
   expect(partMiou({ truth: mesh.faceNode, predicted: fine.faceLabels })).toBeGreaterThan(90);
   expect(coarse.count).toBeLessThan(fine.count);
+  expect(JSON.parse(readFileSync(join(runDir, "config.json"), "utf8"))).toMatchObject({ sampleCount: 400, steps: 150 });
   expect(readdirSync(join(runDir, "vis_pcd/last")).sort()).toEqual([
     "0.0.ply",
     "2.0.ply",

@@ -178,7 +178,16 @@ export function splitOptions<Schema extends z.ZodObject, Options extends object>
   );
   const pick = (own: boolean): unknown =>
     Object.fromEntries(entries.filter(([name]) => Object.hasOwn(schema.shape, name) === own));
-  return [parseOptions(schema, pick(true)), pick(false) as Omit<Options, keyof Schema["shape"]>];
+  const rest = { ...(pick(false) as object), [SPLIT_OFF]: { ...splitOff(options), ...(pick(true) as object) } };
+  return [parseOptions(schema, pick(true)), rest as unknown as Omit<Options, keyof Schema["shape"]>];
+}
+
+/** A symbol, so that it follows the rest through a subclass's spreads and is no option to any schema. */
+const SPLIT_OFF = Symbol("options of subclasses");
+
+/** The options that {@link splitOptions} took out of these, as they were given. */
+export function splitOff(options: object): object | undefined {
+  return Reflect.get(options, SPLIT_OFF);
 }
 
 /** The options as `config.json` holds them: registry configs with their defaults, and data by name only. */

@@ -29,6 +29,7 @@ import {
   required,
   resolveOptions,
   type SchedulerSource,
+  splitOff,
   type TrainerOptions,
 } from "./options.js";
 import { explainEmptyShare } from "./rank-sync.js";
@@ -64,6 +65,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
     this,
     () => this.options.optimizer !== undefined || this.buildOptimizer !== Trainer.prototype.buildOptimizer,
   );
+  readonly #subclassOptions: object | undefined;
   #run: Run | undefined;
   #trainLoader: BatchSource | undefined;
   #valLoader: BatchSource | undefined;
@@ -77,6 +79,7 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
     const resolved = resolveOptions(options);
     super(resolved as ConstructorParameters<typeof TrainerBase>[0], resolved.optimizer === undefined);
     this.options = resolved;
+    this.#subclassOptions = splitOff(options);
     this.runDir = resolved.runDir;
     this.rank = this.group.rank;
     this.worldSize = this.group.worldSize;
@@ -303,7 +306,9 @@ export abstract class Trainer<Batch = Record<string, tf.Tensor>> extends Trainer
       await this.restore(resumed.state);
       this.logger.info(`Resumed from ${resumed.path} at step ${this.step}.`);
     }
-    run.begin({ trainer: this.entry, ...describeOptions(options), seed: this.#assembly.seed });
+    // A registry's entry holds its own options; those of a class stand beside it, where its constructor takes them.
+    const own = typeof this.entry === "function" ? this.#subclassOptions : undefined;
+    run.begin({ trainer: this.entry, ...own, ...describeOptions(options), seed: this.#assembly.seed });
     const context = { runDir: this.runDir, step: this.step, logger: this.logger };
     if (this.rank === 0) run.writers = await WriterSet.open(await this.buildWriters(), context);
     // A hook may replace what the one before it put into the batch.
