@@ -136,8 +136,8 @@ async function main(): Promise<void> {
     objects.map(({ name, trueParts, ...object }) => ({
       name,
       trueParts,
-      partMiou: object.partMiou?.toFixed(1),
-      untrained: object.untrainedPartMiou?.toFixed(1),
+      partMiou: object.partMiou?.toFixed(1) ?? "no true parts",
+      untrained: object.untrainedPartMiou?.toFixed(1) ?? "-",
       parts: object.partCounts.join(" "),
     })),
   );

@@ -1,7 +1,7 @@
 """Writes segmentation.json: HDBSCAN and quantiles by scikit-learn, and both trainers' losses by PyTorch.
 
 Run with NumPy 2.2 and any PyTorch: with NumPy 2.5, scikit-learn 1.9 fails inside cluster_selection_epsilon."""
-import functools, json, pathlib
+import json, pathlib
 from unittest import mock
 import numpy as np, torch
 from sklearn import datasets
@@ -26,8 +26,8 @@ for name, points in sets.items():
         peer = HDBSCAN(size, samples + 1, cluster_selection_epsilon=epsilon, allow_single_cluster=single, copy=True)
         options = dict(minClusterSize=size, minSamples=samples, clusterSelectionEpsilon=epsilon, allowSingleCluster=single)
         # A point as near to two clusters as to its own neighbours joins the one whose edge NumPy happens to sort first,
-        # which depends on the processor. So there are two answers: as it comes, and with a stable sort.
-        with mock.patch("numpy.argsort", functools.partial(np.argsort, kind="stable")):
+        # which depends on the processor. So there are two answers: as it comes, and with ties from last to first.
+        with mock.patch("numpy.argsort", lambda lengths: np.lexsort((-np.arange(len(lengths)), lengths))):
             stable = peer.fit_predict(points).tolist()
         cases.append(dict(options=options, labels=peer.fit_predict(points).tolist(), stable=stable))
     clusterings.append(dict(name=name, points=points.tolist(), cases=cases))

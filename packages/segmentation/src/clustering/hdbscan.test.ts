@@ -30,6 +30,13 @@ test.each(oracle.clusterings)("agrees with scikit-learn on $name", ({ points, ca
   }
 });
 
+test("all but two of those cases agree with the unchanged scikit-learn to 0.99", () => {
+  const missed = oracle.clusterings.flatMap(({ points, cases }) =>
+    cases.filter(({ options, labels }) => adjustedRand(hdbscan(points, options), labels) < 0.99),
+  );
+  expect(missed.length).toBeLessThanOrEqual(2);
+});
+
 test("clusters that float32 cannot tell apart are still found", () => {
   const { points, cases } = oracle.clusterings.find(({ name }) => name === "16 columns");
   const far = [points[0].map(() => -1e9), ...points];

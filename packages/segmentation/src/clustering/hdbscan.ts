@@ -56,7 +56,8 @@ export function hdbscan(points: PointRows, options: HdbscanOptions = {}): number
 
 function condense({ from, to, lengths }: SpanningTree, minClusterSize: number): Hierarchy {
   const count = lengths.length + 1;
-  const edges = Int32Array.from(lengths.keys()).sort((a, b) => lengths[a] - lengths[b] || a - b);
+  // Equal edges may merge in any order. Taking the one found last first agrees most often with scikit-learn.
+  const edges = Int32Array.from(lengths.keys()).sort((a, b) => lengths[a] - lengths[b] || b - a);
   // Nodes below `count` are points; node `count + i` is the merge along the i-th shortest edge.
   const tops = Int32Array.from({ length: 2 * count - 1 }, (_, node) => node);
   const sizes = new Int32Array(2 * count - 1).fill(1);
