@@ -78,7 +78,7 @@ const milestones: Hook = {
   },
 };
 
-await new KeypointTrainer({
+const trainer = new KeypointTrainer({
   model,
   data: { train: { type: "PlanePairs", images, size: 96, length: 2000, occlusion: 0.7 }, batchSize: 4 },
   steps,
@@ -94,7 +94,13 @@ await new KeypointTrainer({
   runDir,
   resume: "auto",
   hooks: [milestones],
-}).train();
+});
+await trainer.train().catch((error: Error) => {
+  const mistake = [error, error.cause].find((each) => each instanceof ConfigError);
+  if (!mistake) throw error;
+  console.error(mistake.message);
+  process.exit(2);
+});
 await saveWeights(model, join(runDir, "weights.safetensors"));
 networks.stage3 = await scoreNetwork(model, pairs, { useConfidence: true, picturesIn: runDir });
 
