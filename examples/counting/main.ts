@@ -23,7 +23,7 @@ const { values: args } = parseArgs({
     scenes: { type: "string", default: "2000" },
     "image-size": { type: "string" },
     "pretrain-steps": { type: "string", default: "200" },
-    steps: { type: "string", default: "3000" },
+    steps: { type: "string", default: "2200" },
   },
 });
 const whole = (name: keyof typeof args): number => parseOptions(z.int().positive(), Number(args[name]), `--${name}`);
@@ -40,7 +40,7 @@ const backbone = {
   imageSize: args["image-size"] === undefined ? usualSize : whole("image-size"),
 } as const;
 
-// Muon gets a small transformer further than AdamW does in the few thousand steps that a CPU has time for.
+// Muon gets a small transformer further than AdamW does in the few steps that a CPU has time for.
 const muon: OptimizerConfig = {
   type: "Muon",
   lr: 4e-3,
