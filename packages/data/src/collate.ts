@@ -1,4 +1,5 @@
 import { describeValue } from "@treadle/core/internal";
+import { takeBuffer } from "./batch-buffers.js";
 import type { HostArray, HostBatch, Sample } from "./dataset.js";
 
 type Kind = "a number" | "a Float32Array" | "an Int32Array" | "{ data, shape }" | "other";
@@ -16,9 +17,6 @@ export class CollateError extends Error {
     super(explain((position) => `sample ${position} of the batch`));
   }
 }
-
-/** Buffers made here belong to their batch alone, so a worker may give them away without a copy. */
-export const stackedBuffers = new WeakSet<ArrayBufferLike>();
 
 /**
  * Makes a batch field by field. A number gives float32 `[B]`, a `Float32Array` or `Int32Array` gives `[B, n]` of that
@@ -93,9 +91,7 @@ function typeFor(data: unknown): ArrayType {
 
 function allocate(type: ArrayType, length: number): HostArray["data"] {
   // Every element is about to be written, so the memory need not be cleared first.
-  const { buffer } = Buffer.allocUnsafeSlow(length * type.BYTES_PER_ELEMENT);
-  stackedBuffers.add(buffer);
-  return new type(buffer, 0, length);
+  return new type(takeBuffer(length * type.BYTES_PER_ELEMENT) as ArrayBuffer, 0, length);
 }
 
 function sameShape(one: readonly number[], other: readonly number[]): boolean {

@@ -1,2 +1,3 @@
+export { recycleBatch } from "./batch-buffers.js";
 export { checkSameNames } from "./check-same-names.js";
 export { collateSource, dataSource, isNamedSource } from "./schemas.js";

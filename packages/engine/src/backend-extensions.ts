@@ -16,6 +16,8 @@ export interface BorrowedBytes {
 export interface BackendExtensions {
   /** Runs all deferred work whose results are still referenced. */
   flush?(): void;
+  /** Whether a tensor made from an array has its own copy, so that the array may be filled again. */
+  readonly copiesArrays?: boolean;
   /** Present on a backend that can compute in 16 bits. */
   precision?: Precision;
   /** A tensor's values if they are already computed. It never runs deferred work. */
@@ -33,6 +35,10 @@ export function extensions(): BackendExtensions {
 /** Runs the work that a deferring engine has recorded so far. */
 export function flush(): void {
   extensions().flush?.();
+}
+
+export function copiesArrays(): boolean {
+  return extensions().copiesArrays === true;
 }
 
 export function supportsPrecision(precision: Precision): boolean {

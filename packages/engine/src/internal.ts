@@ -1,7 +1,7 @@
 import "./patches/fused-lstm-layer.js";
 import "./patches/normalization-layers.js";
 
-export { flush, supportsPrecision } from "./backend-extensions.js";
+export { copiesArrays, flush, supportsPrecision } from "./backend-extensions.js";
 export { cacheFolder } from "./library/cache.js";
 export { findLibrary } from "./library/find-library.js";
 export { backpropagate } from "./ops/backpropagate.js";

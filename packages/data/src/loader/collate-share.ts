@@ -1,5 +1,6 @@
 import { ConfigError } from "@treadle/core";
 import { describeValue, messageOf } from "@treadle/core/internal";
+import { markRecyclable } from "../batch-buffers.js";
 import { CollateError, defaultCollate } from "../collate.js";
 import { type Collate, type CollateSource, type HostBatch, isPromise, type OpenDataset } from "../dataset.js";
 import { COLLATES } from "../registries.js";
@@ -30,7 +31,8 @@ export function collateShare(share: Share, plan: Plan, custom: Collate | undefin
   const { samples, indices, size, globalSize, epoch } = share;
   const collate = (from: number, to: number): HostBatch => {
     try {
-      if (!custom) return defaultCollate(to - from === samples.length ? samples : samples.slice(from, to));
+      if (!custom)
+        return markRecyclable(defaultCollate(to - from === samples.length ? samples : samples.slice(from, to)));
       const batch: unknown = custom(samples.slice(from, to), contextFor("collate", plan.seed, epoch, indices[from]));
       if (typeof batch === "object" && batch !== null && !isPromise(batch)) return batch as HostBatch;
       throw new ConfigError(`collate must return the batch, a record, at once; it gave ${describeValue(batch)}.`);

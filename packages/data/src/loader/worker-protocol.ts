@@ -1,6 +1,6 @@
 import { ConfigError } from "@treadle/core";
 import { isPlainObject } from "@treadle/core/internal";
-import { stackedBuffers } from "../collate.js";
+import { stackedBuffers } from "../batch-buffers.js";
 import type { CollateSource, DataSource } from "../dataset.js";
 import type { Origin } from "../registries.js";
 import type { LoadedBatch } from "./collate-share.js";

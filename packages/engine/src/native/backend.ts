@@ -24,6 +24,7 @@ import type { Runtime, ThreadCounts } from "./runtime/runtime.js";
 
 /** A tfjs backend whose kernels only record what to compute. The work runs in libtensorflow when a value is needed. */
 export class NativeBackend extends tf.KernelBackend implements BackendExtensions {
+  readonly copiesArrays = true;
   precision: Precision = "float32";
   readonly recorder: Recorder;
   readonly runtime: Runtime;

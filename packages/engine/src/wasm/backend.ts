@@ -26,6 +26,7 @@ export function livesOnHeap(dtype: tf.DataType): dtype is Block["dtype"] {
  * every other kernel is tfjs's own JavaScript one, which reads them where they lie.
  */
 export class WasmBackend extends MathBackendCPU implements BackendExtensions {
+  readonly copiesArrays = true;
   readonly heap = new Heap();
   readonly pool = new ThreadPool(
     compile([HELPERS, ELEMENTWISE, REDUCE, COPY, PRODUCT, POOL, ADAM].join("\n")),

@@ -1,8 +1,11 @@
 import type { TrainerBase } from "@treadle/core";
 import { isPlainObject } from "@treadle/core/internal";
 import type { HostArray, LoadedBatch } from "@treadle/data";
+import { recycleBatch } from "@treadle/data/internal";
 import { tf } from "@treadle/engine";
+import { copiesArrays } from "@treadle/engine/internal";
 import type { Outputs, StepOutput } from "./loss-result.js";
+import { isDirect } from "./open-loader.js";
 import type { BatchSource } from "./options.js";
 
 /** A micro-batch. `open` makes its tensors, so call it inside `tf.tidy`. */
@@ -110,8 +113,10 @@ export async function* liveBatches(
   { epoch, start = 0, spans }: { epoch: number; start?: number; spans: TrainerBase["spans"] },
 ): AsyncGenerator<LiveBatch> {
   const passStart = nextTensorId();
+  const recycles = isDirect(loader);
   for await (const loaded of loader.batches(epoch, start)) {
     const live = new LiveBatch(loaded, spans, passStart);
+    if (recycles && copiesArrays()) recycleBatch(loaded.batch);
     try {
       yield live;
     } finally {

@@ -1,7 +1,19 @@
-import { DataLoader, type DataSource } from "@treadle/data";
+import { DataLoader, type DataLoaderOptions, type DataSource } from "@treadle/data";
 import { checkSameNames, isNamedSource } from "@treadle/data/internal";
 import { type BatchSource, isBatchSource, required } from "./options.js";
 import type { Trainer } from "./trainer.js";
+
+/** Loaders that hand their batches straight to a trainer, with none of the user's code between. */
+const direct = new WeakSet<BatchSource>();
+
+export const isDirect = (loader: BatchSource): boolean =>
+  direct.has(loader) && loader.batches === DataLoader.prototype.batches;
+
+async function create(options: DataLoaderOptions): Promise<BatchSource> {
+  const loader = await DataLoader.create(options);
+  direct.add(loader);
+  return loader;
+}
 
 /** A loader of `source` as the trainer's `data` option describes it. A ready loader is given back as it is. */
 export async function openLoader(
@@ -12,9 +24,9 @@ export async function openLoader(
   if (isBatchSource(source)) return source;
   const { train, val, valBatchSize, valCollate, ...data } = required(options.data, "data", "buildTrainLoader");
   const common = { ...data, dataset: source, seed, rank, worldSize, imports: options.imports, name: `data.${use}` };
-  if (use === "train") return DataLoader.create({ ...common, standIn: options.syncBatchNorm && worldSize > 1 });
+  if (use === "train") return create({ ...common, standIn: options.syncBatchNorm && worldSize > 1 });
   const workers = isNamedSource(source) ? data.workers : 0;
-  return DataLoader.create({
+  return create({
     ...common,
     batchSize: valBatchSize ?? data.batchSize,
     collate: valCollate ?? data.collate,

@@ -6,6 +6,7 @@ import {
   BatchNorm,
   buildTrainer,
   ConfusionMatrix,
+  defaultCollate,
   Linear,
   Sequential,
   SupervisedTrainer,
@@ -103,6 +104,20 @@ describeEngines("a step", () => {
       expect(third.state).not.toEqual(first.state);
     },
   );
+
+  test("a kept batch holds its values while later ones reuse the loader's memory, and a collate's are left alone", async () => {
+    const train = [1, 2, 3, 4].map((value) => ({ x: new Float32Array(2000).fill(value) }));
+    const made = [];
+    const keeping = (rows) => made[made.push(defaultCollate(rows)) - 1];
+    for (const collate of [undefined, keeping]) {
+      const kept = collect(({ batch }) => batch.x.clone());
+      await toy({ data: { train, batchSize: 1, collate }, hooks: [kept] }).train();
+      expect(kept.values.map((x) => x.mean().arraySync())).toEqual(
+        [1, 2, 3, 4].map((value) => expect.closeTo(value, 4)),
+      );
+    }
+    expect(made.map(({ x }) => x.data[0])).toEqual([1, 2, 3, 4]);
+  });
 
   test("leaves no tensor behind, with outputs, evaluation and a hook that replaces the batch", async () => {
     const counts = collect(() => tf.memory().numTensors, "afterEpoch");
