@@ -19,7 +19,7 @@ export interface NoiseParameters {
 
 /** Parameters to fix; the others are drawn. */
 export interface NoiseOptions extends Partial<NoiseParameters> {
-  /** From 0 to 1: how much of the drawn darkening applies. At 0 the ratio is 1, and the sensor noise stays. Default 1. */
+  /** From 0 to 1: how much of the darkening, drawn or fixed, applies. At 0 only the sensor noise stays. Default 1. */
   ramp?: number;
 }
 
@@ -38,12 +38,12 @@ const SHAPE_BINS = [4, 8, 3, 1, 2].flatMap((odds, bin) => new Array<number>(odds
 /** Draws an exposure's parameters from DarkFeat's calibration of a Canon camera. */
 export function drawNoiseParameters(rng: Rng, options: NoiseOptions = {}): NoiseParameters {
   const given = parseOptions(noiseOptions, options, "noise");
-  const ratio = 1 + (randomBetween(rng, 50, 150) - 1) * given.ramp;
+  const ratio = randomBetween(rng, 50, 150);
   const gain = given.gain ?? Math.exp(randomBetween(rng, Math.log(0.2181895124), Math.log(3)));
   const byGain = (slope: number, intercept: number, spread: number): number =>
     Math.exp(randomNormal(rng, slope * Math.log(gain) + intercept, spread));
   return {
-    ratio: given.ratio ?? ratio,
+    ratio: 1 + ((given.ratio ?? ratio) - 1) * given.ramp,
     gain,
     readScale: given.readScale ?? byGain(0.6558756157, 1.0926867959, 0.2860472174),
     readShape: given.readShape ?? 0.05 * (SHAPE_BINS[Math.floor(rng() * SHAPE_BINS.length)] + rng()),

@@ -78,6 +78,8 @@ describe("the noise", () => {
       const share = drawn.filter(({ readShape }) => Math.floor(readShape / 0.05) === bin).length / drawn.length;
       expect(Math.abs(share - odds / 18)).toBeLessThan(0.015);
     }
+    const fixed = [0, 0.5, 1].map((ramp) => drawNoiseParameters(createRng(5), { ratio: 101, ramp }).ratio);
+    expect(fixed).toEqual([1, 51, 101]);
     const [none, half, full] = [0, 0.5, 1].map((ramp) => drawNoiseParameters(createRng(5), { ramp }));
     expect(none).toEqual({ ...full, ratio: 1 });
     expect(half.ratio).toBeCloseTo((1 + full.ratio) / 2);
