@@ -10,6 +10,11 @@ import { listImages } from "treadle/media";
 import { type Figures, scoreNetwork } from "./score-network.js";
 import { DARK, generatedPair, KEYPOINTS, OPENCV_DATA, opencvPairs } from "./test-pairs.js";
 
+function refuse(message: string): never {
+  console.error(message);
+  process.exit(2);
+}
+
 const { values: args } = parseArgs({
   options: {
     images: { type: "string" },
@@ -22,10 +27,7 @@ const { values: args } = parseArgs({
 const { "run-dir": runDir, "opencv-data": opencv } = args;
 const [steps, draws] = [Number(args.steps), Number(args.draws)];
 if (!Number.isInteger(steps) || steps < 3 || !Number.isInteger(draws) || draws < 1) {
-  console.error(
-    `Expected whole numbers, --steps of 3 or more and --draws of 1 or more; got ${args.steps} and ${args.draws}.`,
-  );
-  process.exit(2);
+  refuse(`Expected whole numbers, --steps of 3 or more and --draws of 1 or more; got ${args.steps} and ${args.draws}.`);
 }
 
 const PHOTOGRAPHS =
@@ -39,11 +41,11 @@ let trainedOn = hasOpencv ? "the photographs of opencv-doc" : "generated texture
 if (args.images !== undefined) {
   // The test pairs stay out, should the folder hold them.
   const isTest = (path: string): boolean => /^(aloe(L|R|GT)|graf\d)\./i.test(basename(path));
-  images = (await listImages(args.images, { recursive: true })).filter((path) => !isTest(path));
-  if (images.length === 0) {
-    console.error(`--images: found no photographs to train on in ${args.images}.`);
-    process.exit(2);
-  }
+  const found = await listImages(args.images, { recursive: true }).catch(({ message }) =>
+    refuse(`--images: ${message}`),
+  );
+  images = found.filter((path) => !isTest(path));
+  if (images.length === 0) refuse(`--images: found no photographs to train on in ${args.images}.`);
   trainedOn = `the photographs in ${args.images}`;
 }
 const pairs = hasOpencv ? await opencvPairs(opencv, draws) : [await generatedPair(draws)];
@@ -98,8 +100,7 @@ const trainer = new KeypointTrainer({
 await trainer.train().catch((error: Error) => {
   const mistake = [error, error.cause].find((each) => each instanceof ConfigError);
   if (!mistake) throw error;
-  console.error(mistake.message);
-  process.exit(2);
+  refuse(mistake.message);
 });
 await saveWeights(model, join(runDir, "weights.safetensors"));
 networks.stage3 = await scoreNetwork(model, pairs, { useConfidence: true, picturesIn: runDir });

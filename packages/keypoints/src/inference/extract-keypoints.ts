@@ -1,5 +1,5 @@
 import { ConfigError, parseOptions, tf, z } from "treadle";
-import { cropImage, type Image, mapImage, type Point } from "treadle/media";
+import { cropImage, type Image, mapImage, type Point, toChannels } from "treadle/media";
 import { type KeypointModel, readDescriptors, resizeLike } from "../model/features.js";
 import { isRaw, prepareInputs } from "../sensor/inputs.js";
 import { BLACK, checkImage, GAMMA, type Isp, ispSchema, type RawImage, WHITE } from "../sensor/raw.js";
@@ -36,13 +36,14 @@ const extractOptions = selectionOptions({ count: 5000, threshold: 0.5, edgeThres
 const DIM_LIGHT = 0.1;
 const MOST_PIXELS = 2 ** 24;
 
-/** Finds and describes the keypoints of an RGB photograph or a raw image, of up to 16,777,216 pixels. */
+/** Finds and describes the keypoints of a photograph, grey or in colour, or a raw image, of up to 16,777,216 pixels. */
 export function extractKeypoints(
   model: KeypointModel,
-  image: Image | RawImage,
+  given: Image | RawImage,
   options: ExtractOptions = {},
 ): Keypoints {
   const { useConfidence, exposure, isp, ...selection } = parseOptions(extractOptions, options, "extractKeypoints");
+  const image = isRaw(given) ? given : asRgb(given);
   const [height, width] = isRaw(image)
     ? checkImage("extractKeypoints", image.mosaic, 1, true)
     : checkImage("extractKeypoints", image, 3);
@@ -76,6 +77,18 @@ export function extractKeypoints(
     keypoints = { points, scores, descriptors: { data, shape: [points.length, dim] } };
   });
   return keypoints;
+}
+
+function asRgb(image: Image): Image {
+  if (typeof image === "string") {
+    throw new ConfigError(`extractKeypoints: expected an image; got the path ${image}. Read it with readImage first.`);
+  }
+  const rgb = [1, 2, 4].includes(image?.shape?.[2]) ? toChannels(image, 3) : image;
+  checkImage("extractKeypoints", rgb, 3);
+  // Filters overshoot 1 a little. Bytes would be clipped to white, and give keypoints that mean nothing.
+  const stray = rgb.data.find((value) => !(value <= 4));
+  if (stray === undefined) return rgb;
+  throw new ConfigError(`extractKeypoints: expected pixels from 0 to 1; got ${stray}. Divide bytes by 255.`);
 }
 
 function expose(source: Image | RawImage, exposure: number | "auto"): Image | RawImage {

@@ -199,6 +199,12 @@ describe("on the WASM engine", () => {
     expect(pointsOf(dim)).toHaveLength(5);
     expect(pointsOf(dimmer)).toEqual(pointsOf(dim));
     expect(pointsOf(rgbToRaw(dim), { exposure: 5 ** 2.2 })).toEqual(pointsOf(image0, { exposure: 1 }));
+    const grey = { data: new Float32Array(1024).map((_, at) => Math.sin(at * at) ** 2), shape: [32, 32, 1] };
+    const thrice = { data: new Float32Array(3072).map((_, at) => grey.data[Math.floor(at / 3)]), shape: [32, 32, 3] };
+    expect(pointsOf(grey)).toHaveLength(5);
+    expect(pointsOf(grey)).toEqual(pointsOf(thrice));
+    expect(() => pointsOf({ ...thrice, data: thrice.data.map((value) => 255 * value) })).toThrow(/Divide bytes/);
+    expect(() => pointsOf("left.png")).toThrow(/readImage/);
     const blank = extractKeypoints(model, createImage({ width: 32, height: 32 }));
     expect(matchKeypoints(blank, blank)).toEqual([]);
     expect(() => pointsOf(createImage({ width: 9, height: 32 }))).toThrow(/10 pixels a side.*got 9 by 32/);
