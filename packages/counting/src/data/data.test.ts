@@ -6,7 +6,7 @@ import { createImage, writeImage } from "treadle/media";
 import { describe, expect, test } from "vitest";
 import oracle from "../../../../test/oracles/counting.json";
 import { scratchDir } from "../../../../test/support/scratch.js";
-import { fscFolder, sum } from "../../test/folders.js";
+import { corners, fscFolder, sum } from "../../test/folders.js";
 import { densityMap } from "./density-map.js";
 import { fsc147Dataset, fsc147Images } from "./fsc147-dataset.js";
 import { mosaic } from "./mosaic.js";
@@ -70,6 +70,17 @@ describe("the reader", () => {
       'image;class\n\n  A.PNG   Sea  shells \ta remark\n"two words.png";"red apples";;\n',
     );
     expect(readFsc147({ root, split: "val" })).toEqual(clean);
+  });
+
+  test("takes a box's corners in any order", async () => {
+    const root = await fscFolder(scenes.slice(0, 1));
+    const read = (order) => {
+      const entry = { points: [], box_examples_coordinates: [order] };
+      writeFileSync(join(root, "annotation_FSC147_384.json"), JSON.stringify({ "a.png": entry }));
+      return readFsc147({ root, split: "val" })[0].boxes;
+    };
+    const orders = fc.shuffledSubarray(corners(scenes[0].boxes[0]), { minLength: 4 });
+    for (const order of fc.sample(orders, { seed: 1, numRuns: 24 })) expect(read(order)).toEqual(scenes[0].boxes);
   });
 
   test("says which file and entry is wrong", async () => {

@@ -78,10 +78,7 @@ export function readFsc147(files: Fsc147Files): Fsc147Entry[] {
       throw new ConfigError(`${annotationsFile}: it has no entry "${name}", which ${splitsFile} lists under ${split}.`);
     }
     const entry = parseOptions(annotation, annotations.get(name), `${annotationsFile}: "${name}"`);
-    const boxes = (entry.box_examples_coordinates ?? []).map(([[x1, y1], , [x2, y2]]): Box => {
-      // A box may have been dragged from any of its corners.
-      return [Math.min(y1, y2), Math.min(x1, x2), Math.max(y1, y2), Math.max(x1, x2)];
-    });
+    const boxes = (entry.box_examples_coordinates ?? []).map(boxOf);
     return {
       name,
       path: imagePath(folder, name),
@@ -90,6 +87,12 @@ export function readFsc147(files: Fsc147Files): Fsc147Entry[] {
       className: classes?.get(name.toLowerCase()),
     };
   });
+}
+
+/** A box may begin at any corner. Its third is the opposite one, unless the corners are listed row by row. */
+function boxOf([[x1, y1], ...others]: Point[]): Box {
+  const [x2, y2] = [others[1], others[2], others[0]].find(([x, y]) => x !== x1 && y !== y1) ?? others[1];
+  return [Math.min(y1, y2), Math.min(x1, x2), Math.max(y1, y2), Math.max(x1, x2)];
 }
 
 function readRecord(file: string, expected: string): Map<string, unknown> {

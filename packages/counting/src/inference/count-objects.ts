@@ -87,7 +87,12 @@ export async function countObjects(
 }
 
 async function asRgb(source: Image | string): Promise<Image> {
-  return typeof source === "string" ? readImage(source) : toChannels(source, 3);
+  if (typeof source === "string") return readImage(source);
+  const image = toChannels(source, 3);
+  // Filters overshoot 1 a little. Bytes would give a count that means nothing.
+  const stray = image.data.find((value) => !(value <= 4));
+  if (stray === undefined) return image;
+  throw new RangeError(`countObjects: expected pixels from 0 to 1; got ${stray}. Divide bytes by 255.`);
 }
 
 export function firstOf<T>(items: readonly T[], { maxExemplars }: Inference): readonly T[] {

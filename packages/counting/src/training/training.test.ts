@@ -184,6 +184,8 @@ describeOn("native", "training", () => {
       await count({}),
     );
     await expect(count({ boxes: [[9, 9, 2, 2]] })).rejects.toThrow("expected box 0 as [y1, x1, y2, x2]");
+    const bytes = { data: new Uint8Array(48).fill(200), shape: [4, 4, 3] };
+    await expect(countObjects(model, bytes)).rejects.toThrow("Divide bytes by 255");
     await expect(countObjects(model, createImage({ width: 101, height: 1 }))).rejects.toThrow("100 times as wide");
   });
 });
