@@ -1,9 +1,9 @@
 // CounTR, small: pre-train a masked autoencoder, fine-tune it to count what the exemplars show, and test it.
 // The scenes are made of Fashion-MNIST items. `--data DIR` takes FSC-147 in their place, and `--published` its recipe.
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
 import { parseArgs } from "node:util";
-import { type OptimizerConfig, parseOptions, z } from "treadle";
+import { ConfigError, type OptimizerConfig, parseOptions, z } from "treadle";
 import {
   CountingTrainer,
   countScores,
@@ -26,12 +26,29 @@ const { values: args } = parseArgs({
     steps: { type: "string", default: "2200" },
   },
 });
+// A mistake in the options or the data needs its message, and no stack.
+process.on("uncaughtException", (error) => {
+  console.error(error instanceof ConfigError ? error.message : error);
+  process.exit(error instanceof ConfigError ? 2 : 1);
+});
+
 const whole = (name: keyof typeof args): number => parseOptions(z.int().positive(), Number(args[name]), `--${name}`);
 const [scenes, pretrainSteps, steps] = [whole("scenes"), whole("pretrain-steps"), whole("steps")];
 const runDir = args["run-dir"];
 const root = args.data ?? join(runDir, "scenes");
 const isFsc147 = args.data !== undefined;
+
+// Resuming on other data or at another size would report one run's model as another's.
+const setupFile = join(runDir, "setup.json");
+const setup = JSON.stringify([isFsc147 ? resolve(root) : scenes, args.published, args["image-size"]]);
+if (existsSync(join(runDir, "pretrain")) && existsSync(setupFile) && readFileSync(setupFile, "utf8") !== setup) {
+  throw new ConfigError(`${runDir} holds a run with other data or sizes. Give another --run-dir.`);
+}
 if (!isFsc147) await writeScenes(root, { train: scenes, val: Math.ceil(scenes / 40), test: Math.ceil(scenes / 10) });
+// All three splits are read now, so that a fault in the last does not wait for the training to end.
+const [trainEntries] = ["train", "val", "test"].map((split) => readFsc147({ root, split }));
+mkdirSync(runDir, { recursive: true });
+writeFileSync(setupFile, setup);
 
 // Photographs need more pixels than the scenes, which are 64 high.
 const usualSize = isFsc147 && !args.published ? 128 : undefined;
@@ -87,7 +104,7 @@ const outDir = join(runDir, "test");
 const { images, ...scores } = await testCounting(trainer.model, { root, outDir, overlays: 24 });
 await plotCounts(join(outDir, "results.csv"), outDir);
 
-const trainCounts = readFsc147({ root, split: "train" }).map(({ points }) => points.length);
+const trainCounts = trainEntries.map(({ points }) => points.length);
 const trainMean = trainCounts.reduce((sum, count) => sum + count) / trainCounts.length;
 const counts = images.map(({ count }) => count);
 const meanBaselineMAE = countScores(Array(counts.length).fill(trainMean), counts).MAE;

@@ -25,6 +25,7 @@ test("the example runs, runs again, and takes a folder in FSC-147's format", asy
   for (const name of ["MAE", "RMSE", "NAE", "meanBaselineMAE"]) expect(result[name]).toBeGreaterThan(0);
   expect(readdirSync(join(runDir, "test")).filter((name) => name.startsWith("full_"))).toHaveLength(result.testImages);
   expect(await runExample(runDir)).toEqual(result);
+  await expect(runExample(runDir, "--data", join(runDir, "scenes"))).rejects.toThrow(/another --run-dir/);
   const own = await runExample(scratchDir(), "--data", join(runDir, "scenes"), "--image-size", "32");
   expect(own).toMatchObject({ meanBaselineMAE: result.meanBaselineMAE, MAE: expect.any(Number) });
 });
