@@ -70,7 +70,7 @@ test("the tarball holds no tests or data, and its manifest and types are sound",
   expect(
     files.filter(
       (file) =>
-        !/^package\/(dist\/.*\.(js|d\.ts)|package\.json|README\.md|LICENSE)$/.test(file) || /\.test\./.test(file),
+        !/^package\/(dist\/.*\.(js|css|d\.ts)|package\.json|README\.md|LICENSE)$/.test(file) || /\.test\./.test(file),
     ),
   ).toEqual([]);
   run(tool("publint"), ["run", tarball, "--strict"]);

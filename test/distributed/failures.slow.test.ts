@@ -74,3 +74,9 @@ needs(name, mpirun)("a run that one of 3 ranks stops resumes on 2, and ends wher
   expect(resumed.output).toMatch(/Resumed from .* at step 6/);
   expect(largestGap(resumed.result.weights, alone.result.weights)).toBeLessThan(1e-5);
 });
+
+needs("Open MPI", LAUNCHERS[0].mpirun)("gathering more than 2 GiB is refused", async () => {
+  const { code, output } = await start(launchCommand(LAUNCHERS[0].mpirun, 2, script("mishap.mjs"), "excess")).ended;
+  expect(output).toMatch(/the limit is 2 GiB/);
+  expect(code).not.toBe(0);
+});

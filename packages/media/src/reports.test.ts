@@ -155,6 +155,7 @@ test("a video that cannot be made says why", async () => {
   );
   await expect(write([grey(0), grey(1)], { ffmpeg: process.execPath })).rejects.toThrow(/ffmpeg failed/);
   await expect(write(folder, { pattern: "*.png" })).rejects.toThrow(/No image in .* matches "\*.png"/);
+  await expect(write([grey(0)], { fsp: 5 })).rejects.toThrow(/unknown option "fsp"/);
   await expect(write([grey(0)], { fps: 0 })).rejects.toThrow(/fps/);
   await expect(write([grey(0)], { width: 9000 })).rejects.toThrow(/2 to 8190/);
   expect(readdirSync(folder)).toEqual([]);

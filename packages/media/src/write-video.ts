@@ -29,6 +29,7 @@ export interface VideoOptions {
   ffmpeg?: string;
 }
 
+const OPTIONS = ["fps", "width", "height", "pattern", "numericOrder", "codec", "progress", "ffmpeg"];
 const CONTAINERS = [".mp4", ".mov", ".mkv", ".avi"];
 const CODECS = { mpeg4: ["-c:v", "mpeg4", "-q:v", "2"], h264: ["-c:v", "libx264", "-crf", "18"] };
 const MOST_SIDE = 8190;
@@ -112,6 +113,8 @@ async function progressBar(total: number): Promise<{ update(done: number): void;
  * a frame that cannot be read leaves an earlier video of that name as it was.
  */
 export async function writeVideo(path: string, frames: Frames, options: VideoOptions = {}): Promise<number> {
+  const unknown = Object.keys(options).find((name) => !OPTIONS.includes(name));
+  if (unknown) throw new RangeError(`writeVideo: unknown option "${unknown}". The options are ${OPTIONS.join(", ")}.`);
   const { fps = 25, width = 1280, height = 720, codec = "mpeg4", progress, ffmpeg = "ffmpeg" } = options;
   const extension = extname(path).toLowerCase();
   if (!CONTAINERS.includes(extension)) {

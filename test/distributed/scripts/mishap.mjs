@@ -17,6 +17,7 @@ if (group.rank === group.worldSize - 1) {
   if (fate === "hang") Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
   if (fate === "late") await new Promise((done) => setTimeout(done, 2000));
 }
+if (fate === "excess") group.allGather(new Uint8Array(2 ** 30));
 const before = process.cpuUsage();
 group.barrier();
 const { user, system } = process.cpuUsage(before);
