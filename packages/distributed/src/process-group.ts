@@ -47,6 +47,9 @@ function join(launch: Launch): ProcessGroup {
   // UCX, under both libraries, would take signals that Node and WebAssembly rely on.
   process.env.UCX_ERROR_SIGNALS ??= "";
   process.env.UCX_DEBUG_SIGNO ??= "0";
+  // UCX tries its memory hooks by growing and shrinking the C heap. Where V8's code lies right behind that heap, the
+  // growth fails, the shrinking unmaps a page that is in use, and the rank crashes later.
+  process.env.UCX_MEM_EVENTS ??= "no";
   const mpi = loadMpi(launch.families);
   initialize(mpi, launch.rank, timeoutMs);
   const [rank, worldSize] = [new Int32Array(1), new Int32Array(1)];
