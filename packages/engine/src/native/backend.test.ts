@@ -156,6 +156,13 @@ describeOn("native", "deferred execution", () => {
     );
   });
 
+  test.each([3, 4])("a strided filter of one tap on %i channels has the right gradient", (channels) => {
+    const x = wave([3, 16, 63, channels]) as tf.Tensor4D;
+    const gradient = tf.grad((w) => x.conv2d(w as tf.Tensor4D, 2, "same").sum())(tf.ones([1, 1, channels, 8]));
+    const sums = x.stridedSlice([0, 0, 0, 0], x.shape, [1, 2, 2, 1]).sum([0, 1, 2]).reshape([channels, 1]);
+    expect(gradient.sub(sums).abs().max().arraySync()).toBeLessThan(1e-3);
+  });
+
   test("op by op, the failure comes from the call itself", async () => {
     await useEngine("native", { opByOp: true });
     const before = tf.memory().numTensors;

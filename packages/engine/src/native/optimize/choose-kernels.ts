@@ -65,6 +65,22 @@ function padFirst({ type, inputs, outputs: [output], attrs }: Op): Replacement {
   );
 }
 
+/**
+ * The gradient of a filter of one tap, from only the pixels that its stride lets it see. With AVX2 and fewer than 8
+ * channels, oneDNN's own way to skip the others writes outside its memory.
+ */
+function strideFirst({ type, inputs, outputs: [output], attrs }: Op): Replacement {
+  const strides = attrs.strides as number[];
+  if (sizeOf(output.shape.slice(0, -2)) > 1 || sizeOf(strides) === 1) return undefined;
+  const [x, , dy] = inputs;
+  const bounds = [ints(strides.map(() => 0)), ints(x.shape), ints(strides)];
+  const seen = op("StridedSlice", [x, ...bounds], {
+    shape: dy.shape.with(-1, x.shape.at(-1) as number),
+    dtype: x.dtype,
+  });
+  return op(type, inputs.with(0, seen), output, { ...attrs, strides: strides.map(() => 1) });
+}
+
 /** The select that cannot broadcast is several times faster, even after its inputs are filled out. */
 function plainSelect({ inputs, outputs: [output] }: Op): Replacement {
   return op(
@@ -74,9 +90,10 @@ function plainSelect({ inputs, outputs: [output] }: Op): Replacement {
   );
 }
 
-/** Replaces ops that TensorFlow runs slowly on a CPU. */
+/** Replaces ops that TensorFlow runs slowly, or wrongly, on a CPU. */
 export function avoidSlowKernels(node: Op): Replacement {
   if (node.attrs.padding === "EXPLICIT") return padFirst(node);
+  if (/^Conv\dDBackpropFilter/.test(node.type)) return strideFirst(node);
   return node.type === "SelectV2" && sizeOf(node.outputs[0].shape) >= LARGE ? plainSelect(node) : undefined;
 }
 
