@@ -10,26 +10,24 @@ import type {
 import type { BackendExtensions, BorrowedBytes, Precision } from "../backend-extensions.js";
 import type { AdamOptions, AdamSlot } from "../ops/optimizer-updates.js";
 import * as tf from "../tf.js";
-import { AdamStep } from "./adam-step.js";
 import { runOnCpu } from "./cpu-fallback.js";
+import { type Executor, valueFrom } from "./deferral/executor.js";
 import { FlushPolicy } from "./deferral/flush-policy.js";
 import { Recorder } from "./deferral/recorder.js";
 import { Signatures } from "./deferral/signature.js";
 import { Value } from "./deferral/value.js";
-import { ValueStore } from "./deferral/value-store.js";
-import { sameShape } from "./graph/term.js";
+import { sameShape, sizeOf } from "./graph/term.js";
 import type { Kernel } from "./kernels/kernel.js";
 import { SUM_OF_SQUARES } from "./kernels/reductions.js";
 import type { Runtime, ThreadCounts } from "./runtime/runtime.js";
 
-/** A tfjs backend whose kernels only record what to compute. The work runs in libtensorflow when a value is needed. */
+/** A tfjs backend whose kernels only record what to compute. An executor runs the work when a value is needed. */
 export class NativeBackend extends tf.KernelBackend implements BackendExtensions {
   readonly copiesArrays = true;
   precision: Precision = "float32";
   readonly recorder: Recorder;
   readonly runtime: Runtime;
-  readonly #store: ValueStore;
-  readonly #adam: AdamStep;
+  readonly #executor: Executor;
   readonly #signatures = new Signatures();
   /** A value made here is its own `dataId`. These came from another backend, with that backend's ids. */
   readonly #adopted = new WeakMap<DataId, Value>();
@@ -37,12 +35,11 @@ export class NativeBackend extends tf.KernelBackend implements BackendExtensions
   readonly #policy = new FlushPolicy();
   #values = 0;
 
-  constructor(runtime: Runtime) {
+  constructor(runtime: Runtime, executor: Executor) {
     super();
     this.runtime = runtime;
-    this.#store = new ValueStore(runtime);
-    this.#adam = new AdamStep(runtime, this.#store);
-    this.recorder = new Recorder(runtime, this.#store);
+    this.#executor = executor;
+    this.recorder = new Recorder(executor);
   }
 
   /** With `opByOp`, each kernel runs as it is called. */
@@ -71,7 +68,7 @@ export class NativeBackend extends tf.KernelBackend implements BackendExtensions
     let count = 0;
     for (const key in named) if (named[key]) values[count++] = this.#valueOf(named[key].dataId);
     for (const key in feeds) {
-      const fed = this.#store.fromHost(feeds[key].values, feeds[key].shape, feeds[key].dtype);
+      const fed = valueFrom(this.#executor, feeds[key].values, feeds[key].shape, feeds[key].dtype);
       // No tensor refers to it, so it goes once its call has run.
       fed.refCount = 0;
       values[count++] = fed;
@@ -103,7 +100,7 @@ export class NativeBackend extends tf.KernelBackend implements BackendExtensions
       first: this.#mutable(slot.first),
       second: this.#mutable(slot.second),
     }));
-    this.#adam.apply(values, options);
+    this.#executor.adam(values, options);
   }
 
   sumOfSquares(tensors: readonly tf.Tensor[]): tf.Scalar {
@@ -114,28 +111,30 @@ export class NativeBackend extends tf.KernelBackend implements BackendExtensions
   override write(values: BackendValues, shape: number[], dtype: DataType): DataId {
     this.#values++;
     if (dtype !== "string") this.#policy.noteWrite((values as Float32Array).byteLength);
-    return this.#store.fromHost(values, shape.slice(), dtype);
+    return valueFrom(this.#executor, values, shape.slice(), dtype);
   }
 
   override move(dataId: DataId, values: BackendValues, shape: number[], dtype: DataType, refCount: number): void {
-    const value = this.#store.fromHost(values, shape.slice(), dtype);
+    const value = valueFrom(this.#executor, values, shape.slice(), dtype);
     value.refCount = refCount;
     this.#adopted.set(dataId, value);
     this.#values++;
   }
 
   override readSync(dataId: DataId): BackendValues {
-    return this.#store.read(this.#computed(dataId));
+    return this.#read(this.#computed(dataId));
   }
 
   peek(dataId: DataId): tf.TypedArray | undefined {
     const value = this.#valueOf(dataId);
-    const free = value.host !== undefined || (value.handle !== undefined && this.runtime.device === "cpu");
-    return free && value.dtype !== "string" ? (this.#store.read(value) as tf.TypedArray) : undefined;
+    const free = value.host !== undefined || (!value.pending && !value.failure && this.runtime.device === "cpu");
+    return free && value.dtype !== "string" ? (this.#read(value) as tf.TypedArray) : undefined;
   }
 
   borrowBytes(dataId: DataId): BorrowedBytes | undefined {
-    return this.#store.borrow(this.#computed(dataId));
+    const value = this.#computed(dataId);
+    const bytes = value.dtype === "float32" || value.dtype === "int32" ? 4 * sizeOf(value.shape) : 0;
+    return value.host || bytes === 0 ? undefined : this.#executor.borrow(value, bytes);
   }
 
   override async read(dataId: DataId): Promise<BackendValues> {
@@ -156,7 +155,7 @@ export class NativeBackend extends tf.KernelBackend implements BackendExtensions
     value.refCount = force ? 0 : value.refCount - 1;
     if (value.refCount > 0) return false;
     if (value !== dataId) this.#adopted.delete(dataId);
-    if (!value.held) this.#store.free(value);
+    if (!value.held) this.#executor.free(value);
     this.#values--;
     return true;
   }
@@ -188,11 +187,15 @@ export class NativeBackend extends tf.KernelBackend implements BackendExtensions
     return host?.length === 1 ? (host[0] as number) : undefined;
   };
 
+  #read(value: Value): BackendValues {
+    return value.host ? (value.host.slice() as BackendValues) : this.#executor.download(value);
+  }
+
   /** A variable's value, ready to be changed in place. Tensors that shared the old value keep it. */
   #mutable(variable: tf.Variable): Value {
     const value = this.#computed(variable.dataId);
     if (value.mutable && value.refCount === 1 && sameShape(value.shape, variable.shape)) return value;
-    const copy = this.#store.mutableCopy(value, variable.shape);
+    const copy = this.#executor.mutableCopy(value, variable.shape);
     this.#values++;
     const tensor = this.#engine.makeTensorFromTensorInfo(infoOf(copy), this);
     variable.assign(tensor);

@@ -1,8 +1,10 @@
 import { availableParallelism } from "node:os";
+import type Koffi from "koffi";
 import { EngineError, type EngineInfo, type EngineOptions } from "../engine-options.js";
 import type { Library } from "../library/find-library.js";
 import * as tf from "../tf.js";
 import { NativeBackend } from "./backend.js";
+import { chooseExecutor } from "./choose-executor.js";
 import { registerKernels } from "./kernels/register.js";
 import { Libtensorflow } from "./runtime/libtensorflow.js";
 import { Runtime, type ThreadCounts } from "./runtime/runtime.js";
@@ -17,8 +19,8 @@ function threadCounts({ threads = availableParallelism(), parallelOps }: EngineO
   return { threads, parallelOps: parallelOps ?? Math.min(threads, 2) };
 }
 
-async function load(path: string): Promise<Libtensorflow> {
-  const loaded = new Libtensorflow((await import("koffi")).default, path);
+function load(koffi: typeof Koffi, path: string): Libtensorflow {
+  const loaded = new Libtensorflow(koffi, path);
   const [major, minor] = loaded.version.split(".").map(Number);
   if (major > 2 || (major === 2 && minor >= 8)) return loaded;
   throw new EngineError(`${path} is version ${loaded.version}, and 2.8 or later is needed. Run \`npx treadle setup\`.`);
@@ -39,10 +41,12 @@ function checkDevice({ device }: EngineOptions, runtime: Runtime, path: string):
 
 /** Loads the library at `path` and makes the native backend the current one. */
 export async function startNative({ path }: Library, options: EngineOptions): Promise<EngineInfo> {
-  library ??= await load(path);
+  const { default: koffi } = await import("koffi");
+  library ??= load(koffi, path);
   if (!backend) {
     const device = { hideGpus: options.device === "cpu", gpuMemoryGrowth: options.gpuMemoryGrowth ?? true };
-    backend = new NativeBackend(new Runtime(library, threadCounts(options), device));
+    const runtime = new Runtime(library, threadCounts(options), device);
+    backend = new NativeBackend(runtime, chooseExecutor(koffi, runtime));
     registerKernels(NAME, backend);
   }
   const chosen = backend;

@@ -51,12 +51,13 @@ export function plan(recorded: readonly Call[], wanted: (value: Value) => boolea
   return made;
 }
 
-/** The TensorFlow ops of a plan. */
-export function graphOf(made: Plan): Graph {
+/** The TensorFlow ops of a plan. With `variables`, its mutable arguments are resource variables. */
+export function graphOf(made: Plan, { variables = false } = {}): Graph {
   const terms = new Map<Value, Term>();
   const parameters = made.arguments.map((value) => {
-    const given = parameter(value.mutable ? { shape: [], dtype: "resource" } : value);
-    terms.set(value, value.mutable ? op("ReadVariableOp", [given], value, { dtype: { type: value.dtype } }) : given);
+    const isVariable = variables && value.mutable;
+    const given = parameter(isVariable ? { shape: [], dtype: "resource" } : value);
+    terms.set(value, isVariable ? op("ReadVariableOp", [given], value, { dtype: { type: value.dtype } }) : given);
     return given;
   });
   for (const { signature, inputs, outputs } of made.calls) {

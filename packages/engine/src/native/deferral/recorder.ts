@@ -1,14 +1,10 @@
-import { opsOf } from "../graph/term.js";
-import { optimize } from "../optimize/optimize.js";
-import { type Target, targetOf } from "../optimize/target.js";
 import { TensorFlowError } from "../runtime/libtensorflow.js";
-import type { Callable, Runtime } from "../runtime/runtime.js";
-import { graphOf, type Plan, plan } from "./plan.js";
+import type { Executor, Runnable } from "./executor.js";
+import { type Plan, plan } from "./plan.js";
 import { RebuildNotice } from "./rebuild-notice.js";
 import { SequenceCache, SequenceKey } from "./sequence-cache.js";
 import { describe, type Signature, type TensorSpec } from "./signature.js";
 import { type Call, Value } from "./value.js";
-import type { ValueStore } from "./value-store.js";
 
 /** The cache holds functions of this many ops in all. */
 const CACHED_OPS = 200_000;
@@ -21,21 +17,16 @@ export class Recorder {
   built = 0;
   /** Run each call as it is recorded. */
   opByOp = false;
-  readonly #runtime: Runtime;
-  readonly #store: ValueStore;
-  readonly #functions: SequenceCache<Callable>;
+  readonly #executor: Executor;
+  readonly #functions = new SequenceCache<Runnable>(CACHED_OPS, (runnable) => runnable.dispose());
   readonly #key = new SequenceKey();
   readonly #notice = new RebuildNotice();
-  #target: Target;
   #calls: Call[] = [];
   #held: Value[] = [];
   #warned = false;
 
-  constructor(runtime: Runtime, store: ValueStore) {
-    this.#runtime = runtime;
-    this.#store = store;
-    this.#target = targetOf(runtime);
-    this.#functions = new SequenceCache(CACHED_OPS, (callable) => runtime.remove(callable));
+  constructor(executor: Executor) {
+    this.#executor = executor;
   }
 
   get pendingCalls(): number {
@@ -48,7 +39,7 @@ export class Recorder {
 
   /** After this, functions are built anew, for the runtime's settings as they now are. */
   forgetFunctions(): void {
-    this.#target = targetOf(this.#runtime);
+    this.#executor.configure();
     this.#functions.shrinkTo(0);
   }
 
@@ -69,7 +60,7 @@ export class Recorder {
   /** Computes every pending value that a tensor still refers to. */
   flush(): void {
     if (this.#calls.length === 0) return;
-    this.#runtime.settle();
+    this.#executor.settle();
     const [calls, held] = [this.#calls, this.#held];
     this.#calls = [];
     this.#held = [];
@@ -82,7 +73,7 @@ export class Recorder {
     } finally {
       for (const value of held) {
         value.held = false;
-        if (value.refCount === 0) this.#store.free(value);
+        if (value.refCount === 0) this.#executor.free(value);
       }
     }
   }
@@ -92,25 +83,17 @@ export class Recorder {
     if (made.results.length === 0) return;
     const cached = this.#functions.get(this.#key);
     const start = cached ? 0 : performance.now();
-    const callable = cached ?? this.#build(made);
-    const handles = this.#runtime.call(callable, this.#store.handles(made.arguments), made.results.length);
-    for (let index = 0; index < handles.length; index++) {
-      made.results[index].handle = handles[index];
-      made.results[index].pending = false;
-    }
+    (cached ?? this.#build(made)).run(made);
+    for (const result of made.results) result.pending = false;
     this.#notice.noteRun();
     // TensorFlow makes a function's kernels as it first runs, so that run counts as building.
     if (!cached && !this.opByOp) this.#notice.noteBuild(made.calls, (performance.now() - start) / 1000);
   }
 
-  #build(made: Plan): Callable {
-    const { graph, threading } = optimize(graphOf(made), this.#target);
+  #build(made: Plan): Runnable {
+    const runnable = this.#executor.build(made);
     this.built++;
-    return this.#functions.add(
-      this.#key,
-      this.#runtime.define(graph, threading),
-      opsOf(graph).length + FUNCTION_WEIGHT,
-    );
+    return this.#functions.add(this.#key, runnable, runnable.ops + FUNCTION_WEIGHT);
   }
 
   /** Each call ran alone, so the values are good, and the fault lay in running them together. */
@@ -133,7 +116,7 @@ export class Recorder {
       first ??= failure;
       for (const output of call.outputs) Object.assign(output, { failure, pending: false });
       for (const value of [...call.inputs, ...call.outputs]) {
-        if (value.refCount === 0 && (lastReader.get(value) ?? call) === call) this.#store.free(value);
+        if (value.refCount === 0 && (lastReader.get(value) ?? call) === call) this.#executor.free(value);
       }
     }
     return first;

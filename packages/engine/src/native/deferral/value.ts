@@ -1,4 +1,5 @@
 import type { BackendValues, DataType } from "@tensorflow/tfjs-core";
+import type { Block } from "../compiler/run/memory.js";
 import type { Shape } from "../graph/term.js";
 import type { Handle } from "../runtime/libtensorflow.js";
 import type { Signature } from "./signature.js";
@@ -20,8 +21,10 @@ export class Value {
   /** How many tensors refer to it. */
   refCount = 1;
   host: BackendValues | undefined = undefined;
+  /** Where TensorFlow keeps it, or else the compiler. */
   handle: Handle | undefined = undefined;
-  /** The handle is a resource variable's, which an optimizer may change in place. */
+  block: Block | undefined = undefined;
+  /** An optimizer may change it in place. Its handle is a resource variable's. */
   mutable = false;
   /** A recorded call will compute it. */
   pending = false;

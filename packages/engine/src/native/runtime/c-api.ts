@@ -19,6 +19,7 @@ const PROTOTYPES = {
   TF_DeleteBuffer: "void(void *)",
   TF_GetRegisteredKernelsForOp: "void *(const char *, void *)",
   TF_AllocateTensor: "void *(int, const int64_t *, int, size_t)",
+  TF_NewTensor: "void *(int, const int64_t *, int, void *, size_t, void *, void *)",
   TF_TensorData: "void *(void *)",
   TF_TensorByteSize: "size_t(void *)",
   TF_DeleteTensor: "void(void *)",

@@ -42,7 +42,7 @@ function prepareProcess(libc: ReturnType<typeof Koffi.load>): void {
   }
 }
 
-function hostArray({ shape, dtype }: Spec): TypedArray {
+export function hostArray({ shape, dtype }: Spec): TypedArray {
   const size = sizeOf(shape);
   if (dtype === "int32") return new Int32Array(size);
   if (dtype === "bool") return new Uint8Array(size);
@@ -97,17 +97,24 @@ export class Libtensorflow {
     const { api } = this;
     const tensor = api.TF_AllocateTensor(TYPE_CODES[dtype], shape, shape.length, values.byteLength);
     if (values.byteLength > 0) this.#copy(api.TF_TensorData(tensor), values, values.byteLength);
-    const handle = api.TFE_NewTensorHandle(tensor, this.status);
-    api.TF_DeleteTensor(tensor);
-    return this.checked(handle);
+    return this.#handleOf(tensor);
+  }
+
+  /** A tensor on the caller's memory, which TensorFlow does not change. It calls the C function `free` when it is done. */
+  wrap(address: Pointer, bytes: number, { shape, dtype }: Spec, free: Pointer): Handle {
+    return this.#handleOf(this.api.TF_NewTensor(TYPE_CODES[dtype], shape, shape.length, address, bytes, free, null));
   }
 
   download(handle: Handle, spec: Spec): TypedArray {
     const values = hostArray(spec);
-    const tensor = this.#resolve(handle, values.byteLength);
-    if (values.byteLength > 0) this.#copy(values, this.api.TF_TensorData(tensor), values.byteLength);
-    this.api.TF_DeleteTensor(tensor);
+    this.copyOut(handle, values, values.byteLength);
     return values;
+  }
+
+  copyOut(handle: Handle, to: TypedArray | Pointer, bytes: number): void {
+    const tensor = this.#resolve(handle, bytes);
+    if (bytes > 0) this.#copy(to, this.api.TF_TensorData(tensor), bytes);
+    this.api.TF_DeleteTensor(tensor);
   }
 
   /** The host memory of a tensor. While it is borrowed, an update in place works on a copy. */
@@ -129,6 +136,12 @@ export class Libtensorflow {
 
   release(handle: Handle): void {
     this.api.TFE_DeleteTensorHandle(handle);
+  }
+
+  #handleOf(tensor: Pointer): Handle {
+    const handle = this.api.TFE_NewTensorHandle(tensor, this.status);
+    this.api.TF_DeleteTensor(tensor);
+    return this.checked(handle);
   }
 
   #resolve(handle: Handle, byteLength: number): Pointer {

@@ -1,23 +1,15 @@
-import type { BackendValues, DataType, TypedArray } from "@tensorflow/tfjs-core";
+import type { TypedArray } from "@tensorflow/tfjs-core";
 import type { BorrowedBytes } from "../../backend-extensions.js";
-import { multiOp, op, parameter, type Shape, sizeOf } from "../graph/term.js";
-import type { Handle } from "../runtime/libtensorflow.js";
-import type { Callable, Runtime } from "../runtime/runtime.js";
-import { SequenceCache, SequenceKey } from "./sequence-cache.js";
-import { Value } from "./value.js";
+import { SequenceCache, SequenceKey } from "../deferral/sequence-cache.js";
+import { Value } from "../deferral/value.js";
+import { multiOp, op, parameter, type Shape } from "../graph/term.js";
+import type { Handle } from "./libtensorflow.js";
+import type { Callable, Runtime } from "./runtime.js";
 
-/** Host values of up to this many elements are mostly constants that every step writes again. */
-const SMALL = 12;
+/** How many of the small values that live on the host also keep a handle. */
 const SMALL_CAPACITY = 8192;
 
-/** `values` in the array type that TensorFlow expects for `dtype`. */
-function asStored(values: ArrayLike<number>, dtype: DataType): TypedArray {
-  if (dtype === "int32") return values instanceof Int32Array ? values : new Int32Array(values);
-  if (dtype === "bool") return Uint8Array.from(values, (value) => (value ? 1 : 0));
-  return values instanceof Float32Array ? values : new Float32Array(values);
-}
-
-/** Keeps computed values: text and small ones that were made on the host stay there, the others in TensorFlow. */
+/** Keeps values in TensorFlow. */
 export class ValueStore {
   readonly #runtime: Runtime;
   readonly #evicted: Handle[] = [];
@@ -43,20 +35,8 @@ export class ValueStore {
     });
   }
 
-  /** Copies `values`: the caller may fill its array again before the calls that read this value have run. */
-  fromHost(values: BackendValues | readonly number[], shape: Shape, dtype: DataType): Value {
-    const value = new Value(shape, dtype);
-    if (dtype === "string") {
-      value.host = values as BackendValues;
-      return value;
-    }
-    const stored = asStored(values as ArrayLike<number>, dtype);
-    if (stored.length !== sizeOf(shape) * (dtype === "complex64" ? 2 : 1)) {
-      throw new Error(`A tensor of shape [${shape}] cannot hold ${stored.length} values.`);
-    }
-    if (stored.length > SMALL) value.handle = this.#runtime.upload(stored, value);
-    else value.host = stored === values ? stored.slice() : stored;
-    return value;
+  upload(value: Value, values: TypedArray): void {
+    value.handle = this.#runtime.upload(values, value);
   }
 
   /** The handles of computed values. They stay the store's, and are good until it next frees a value. */
@@ -68,24 +48,21 @@ export class ValueStore {
     return handles;
   }
 
-  read(value: Value): BackendValues {
-    if (value.host) return value.host.slice() as BackendValues;
+  download(value: Value): TypedArray {
     return this.#withTensor(value, (handle) => this.#runtime.library.download(handle, value));
   }
 
-  /** The memory of a value with four bytes to an element, unless it is on the host anyway. */
-  borrow(value: Value): BorrowedBytes | undefined {
-    const bytes = 4 * sizeOf(value.shape);
-    if (value.host || bytes === 0 || (value.dtype !== "float32" && value.dtype !== "int32")) return undefined;
+  borrow(value: Value, bytes: number): BorrowedBytes {
     return this.#withTensor(value, (handle) => this.#runtime.library.borrow(handle, bytes));
   }
 
-  /** A mutable float32 value equal to `value`. TensorFlow copies the memory if it is still shared at the first change. */
+  /** TensorFlow copies the memory if it is still shared at the first change. */
   mutableCopy(value: Value, shape: Shape): Value {
     const copy = new Value(shape, "float32");
     copy.handle = this.#runtime.newVariable("float32");
     copy.mutable = true;
-    const sizes = this.fromHost(shape, [shape.length], "int32");
+    const sizes = new Value([shape.length], "int32");
+    sizes.host = Int32Array.from(shape);
     this.#withTensor(value, (source) => {
       this.#runtime.call(this.#assignVariable, BigUint64Array.of(...this.handles([copy, sizes]), source), 0);
     });

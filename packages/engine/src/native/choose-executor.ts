@@ -1,0 +1,14 @@
+import type Koffi from "koffi";
+import { CompilingExecutor } from "./compiler/executor.js";
+import { lanesHere, Machine } from "./compiler/run/machine.js";
+import type { Executor } from "./deferral/executor.js";
+import { LibraryExecutor } from "./runtime/executor.js";
+import type { Runtime } from "./runtime/runtime.js";
+
+/** The compiler where it can run, unless `TREADLE_COMPILE` is 0. With the value `avx2` it leaves AVX-512 alone. */
+export function chooseExecutor(koffi: typeof Koffi, runtime: Runtime): Executor {
+  const setting = process.env.TREADLE_COMPILE?.trim().toLowerCase();
+  const lanes = runtime.device === "cpu" && setting !== "0" && setting !== "false" ? lanesHere() : undefined;
+  const machine = lanes && Machine.open(koffi, setting === "avx2" ? 8 : lanes);
+  return machine ? new CompilingExecutor(runtime, machine) : new LibraryExecutor(runtime);
+}

@@ -1,0 +1,70 @@
+import type { Shape } from "../graph/term.js";
+import type { View } from "./view.js";
+import type { Assembler } from "./x86/assembler.js";
+import { type Axis, withLength } from "./x86/frame.js";
+
+/** Groups of nested loops. What each group stands for is up to the kernel. */
+export type Loops = readonly (readonly Axis[])[];
+
+/** One pass over memory. */
+export interface Kernel {
+  /** Where each pointer starts. The first is written. */
+  readonly pointers: readonly View[];
+  readonly loops: Loops;
+  /** The groups along which threads may share it, the best first. */
+  readonly cuts: readonly number[];
+  /** A cut through elements that lie side by side falls on a multiple of this many. */
+  readonly granule: number;
+  /** About how many microseconds it takes one thread. */
+  readonly cost: number;
+  /** Kernels with the same key and loops have the same code. */
+  readonly key: string;
+  /** Writes the code that follows the loading of the pointers. */
+  emit(code: Assembler, loops: Loops): void;
+}
+
+/** The share of a kernel that one thread runs. */
+export interface Piece {
+  readonly kernel: Kernel;
+  readonly loops: Loops;
+  readonly offsets: readonly number[];
+}
+
+/** Loops over `axes` of `shape`, at least one. Neighbours that every pointer walks as one axis are joined. */
+export function loopsOver(shape: Shape, axes: readonly number[], pointers: readonly View[]): Axis[] {
+  const loops: Axis[] = [];
+  for (const axis of axes) {
+    const length = shape[axis];
+    if (length === 1) continue;
+    const strides = pointers.map((pointer) => pointer.strides[axis]);
+    const outer = loops.at(-1);
+    if (outer?.strides.every((stride, index) => stride === strides[index] * length)) {
+      loops[loops.length - 1] = { length: outer.length * length, strides };
+    } else loops.push({ length, strides });
+  }
+  return loops.length > 0 ? loops : [{ length: 1, strides: pointers.map(() => 0) }];
+}
+
+/** Cuts a kernel into at most `count` pieces that write different elements, and that `threads` share evenly. */
+export function piecesOf(kernel: Kernel, count: number, threads: number): Piece[] {
+  const { loops, pointers, cuts, granule } = kernel;
+  const whole = [{ kernel, loops, offsets: pointers.map(({ offset }) => offset) }];
+  if (count === 1) return whole;
+  const unit = ({ strides: [written] }: Axis): number => (Math.abs(written) <= 4 ? granule : 1);
+  const units = (axis: Axis): number => Math.ceil(axis.length / unit(axis));
+  const candidates = cuts.flatMap((group) => loops[group]).filter(({ strides: [written] }) => written !== 0);
+  if (candidates.length === 0) return whole;
+  const cut =
+    candidates.find((axis) => units(axis) % threads === 0 || units(axis) >= 4 * threads) ??
+    candidates.reduce((a, b) => (units(b) > units(a) ? b : a));
+  const pieces = Math.min(count, units(cut) < threads ? units(cut) : units(cut) - (units(cut) % threads));
+  const start = (piece: number): number => Math.min(cut.length, unit(cut) * Math.floor((piece * units(cut)) / pieces));
+  return Array.from({ length: pieces }, (_, piece) => {
+    const shorter = withLength(cut, start(piece + 1) - start(piece));
+    return {
+      kernel,
+      loops: loops.map((group) => group.map((axis) => (axis === cut ? shorter : axis))),
+      offsets: pointers.map(({ offset }, index) => offset + start(piece) * cut.strides[index]),
+    };
+  });
+}

@@ -1,0 +1,83 @@
+import { range } from "../../graph/build.js";
+import { type Shape, sizeOf, type Term } from "../../graph/term.js";
+import { type Expression, load } from "../expression.js";
+import { productKernel } from "../product-kernel.js";
+import { allocate, arrange, permute, restride, type View } from "../view.js";
+import type { Builder, Lowering } from "./builder.js";
+import { reduce, squeezed } from "./reductions.js";
+
+/** Below this many multiplications, one thread does a product alone. */
+const SMALL = 200_000;
+
+/** A product's loops: their lengths, and for each matrix which of its axes each loop runs along, or -1. */
+export interface Product {
+  shape: Shape;
+  c: readonly number[];
+  a: readonly number[];
+  b: readonly number[];
+}
+
+/** The operand `b` of a product, whose last axis must run through neighbouring elements. */
+export function byRows(builder: Builder, term: Term, axes: readonly number[] = range(term.shape.length)): View {
+  const view = permute(builder.view(term), axes);
+  if (view.shape.at(-1) === 1 || view.strides.at(-1) === 4) return view;
+  return builder.copy(term, `by ${axes}`, () => builder.store(allocate(view), load(view)));
+}
+
+export function multiplyInto(builder: Builder, c: View, a: View, b: View, { shape, ...axes }: Product): void {
+  const views = [arrange(c, shape, axes.c), arrange(a, shape, axes.a), arrange(b, shape, axes.b)] as const;
+  builder.work.push(productKernel(...views, builder.processor.lanes));
+}
+
+/** Into how many parts to cut a sum of `length` terms, so that each thread takes its own. */
+function partsOf(builder: Builder, length: number, { shape }: Product, output: Term): number {
+  const { threads } = builder.processor;
+  const depth = sizeOf(shape) / sizeOf(output.shape);
+  const columns = shape[shape.length - 1];
+  const rows = sizeOf(output.shape) / columns;
+  // Each part writes a whole result, which must cost less than the reading that it saves.
+  if (sizeOf(shape) < SMALL || depth < 2 * threads * Math.min(rows, columns)) return 1;
+  const most = depth >= 16 * threads * Math.min(rows, columns) && threads > 1 ? 2 * threads : threads;
+  return range(most + 1).findLast((parts) => length % parts === 0 && parts >= threads) ?? 1;
+}
+
+/** The product as `output`. A small result of a long sum, as a weight's gradient is, is computed in parts. */
+export function multiply(builder: Builder, output: Term, a: View, b: View, product: Product): Expression {
+  const axis = product.c.indexOf(-1);
+  const isBatch = product.c.some((own, loop) => own >= 0 && product.a[loop] >= 0 && product.b[loop] >= 0);
+  const parts = isBatch ? 1 : partsOf(builder, product.shape[axis], product, output);
+  if (parts === 1) {
+    const target = builder.place(output);
+    multiplyInto(builder, target, a, b, product);
+    return load(target);
+  }
+  const length = product.shape[axis] / parts;
+  const shape = [parts, ...product.shape.with(axis, length)];
+  const cut = (view: View, axes: readonly number[]): View => {
+    const { strides } = arrange(view, product.shape, axes);
+    return restride(view, shape, [strides[axis] * length, ...strides]);
+  };
+  const partial = allocate({ shape: [parts, ...output.shape], dtype: output.dtype });
+  const c = [0, ...product.c.map((own) => (own < 0 ? own : own + 1))];
+  const all = range(shape.length);
+  multiplyInto(builder, partial, cut(a, product.a), cut(b, product.b), { shape, c, a: all, b: all });
+  return squeezed(reduce(builder, "Sum", load(partial), partial, [0]), output.shape);
+}
+
+const matMul: Lowering = ({ inputs: [left, right], outputs: [output], attrs }, builder) => {
+  if (output.dtype !== "float32") return undefined;
+  const order = ({ shape: { length } }: Term, transposed: unknown): number[] =>
+    transposed ? [...range(length - 2), length - 1, length - 2] : range(length);
+  const a = permute(builder.view(left), order(left, attrs.transpose_a ?? attrs.adj_x));
+  const b = byRows(builder, right, order(right, attrs.transpose_b ?? attrs.adj_y));
+  const batch = output.shape.length - 2;
+  const axesOf = ({ shape: { length } }: View): number[] => range(batch + 2).map((axis) => axis - batch - 2 + length);
+  return multiply(builder, output, a, b, {
+    shape: output.shape.toSpliced(-1, 0, b.shape[b.shape.length - 2]),
+    c: range(batch + 2).toSpliced(-1, 0, -1),
+    a: [...axesOf(a), -1],
+    b: axesOf(b).toSpliced(batch, 0, -1),
+  });
+};
+
+export const productLowerings: Record<string, Lowering> = { MatMul: matMul, BatchMatMulV2: matMul };

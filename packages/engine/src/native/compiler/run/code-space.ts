@@ -1,0 +1,61 @@
+import type Koffi from "koffi";
+import type { Piece } from "../kernel.js";
+import { Assembler } from "../x86/assembler.js";
+import { loadPointers } from "../x86/frame.js";
+
+/** Address space only: a page takes memory once it is written. */
+const RESERVED_BYTES = 2 ** 29;
+/** With this much code, all of it is forgotten before the next function is built. */
+const FULL_BYTES = 2 ** 25;
+const READ_WRITE_EXECUTE = 7;
+const PRIVATE_ANONYMOUS_UNRESERVED = 0x4022;
+
+/** Memory that can be run, unless the system forbids that. */
+export function mapExecutable(koffi: typeof Koffi, bytes = RESERVED_BYTES): number | undefined {
+  const mmap = koffi.load(null).func("intptr_t mmap(void *, size_t, int, int, int, long)");
+  const address = Number(mmap(null, bytes, READ_WRITE_EXECUTE, PRIVATE_ANONYMOUS_UNRESERVED, -1, 0));
+  return address === -1 ? undefined : address;
+}
+
+/** Holds the code of every kernel, once for all the functions that use it. */
+export class CodeSpace {
+  /** Code from an earlier generation is gone. */
+  generation = 0;
+  readonly #bytes: Uint8Array;
+  readonly #start: number;
+  readonly #addresses = new Map<string, number>();
+  #used = 0;
+
+  constructor(koffi: typeof Koffi, start: number) {
+    this.#start = start;
+    this.#bytes = new Uint8Array(koffi.view(BigInt(start), RESERVED_BYTES));
+  }
+
+  /** Call it only while no code runs. */
+  clearIfFull(): void {
+    if (this.#used < FULL_BYTES) return;
+    this.#addresses.clear();
+    this.#used = 0;
+    this.generation++;
+  }
+
+  addressOf({ kernel, loops }: Piece): number {
+    let { key } = kernel;
+    for (const group of loops) {
+      key += "|";
+      for (const { length, strides } of group) key += ` ${length}:${strides}`;
+    }
+    let address = this.#addresses.get(key);
+    if (address === undefined) {
+      const code = new Assembler();
+      loadPointers(code, kernel.pointers.length);
+      kernel.emit(code, loops);
+      const bytes = code.finish();
+      this.#bytes.set(bytes, this.#used);
+      address = this.#start + this.#used;
+      this.#used += 64 * Math.ceil(bytes.length / 64);
+      this.#addresses.set(key, address);
+    }
+    return address;
+  }
+}

@@ -1,0 +1,86 @@
+// c = a · b, in blocks that stay in the caches (Goto and van de Geijn, 2008).
+import { type Assembler, Label, RBP } from "./assembler.js";
+import { type Axis, advance, nest, turnsOf, walk, withLength } from "./frame.js";
+import { ADDS, emitTile, type Lanes, PACKED, PANEL, sumCount, type Tile } from "./tile-code.js";
+
+/** The loops of a product, with strides for `c`, `a` and `b`. The columns lie side by side in `c` and in `b`. */
+export interface ProductAxes {
+  readonly batch: readonly Axis[];
+  readonly rows: readonly Axis[];
+  readonly depth: readonly Axis[];
+  readonly columns: Axis;
+}
+
+const T = (name: string, value: number): number => Number(process.env[name] ?? value);
+/** A panel of `b` of this size fits the first-level cache, and a block of `a` with this many elements the second. */
+const PANEL_BYTES = { 8: T("T_PANEL", 18_432), 16: T("T_PANEL", 36_864) };
+const BLOCK_ELEMENTS = T("T_BLOCK", 36_864);
+const BLOCK_ROWS = T("T_ROWS", 256);
+const TILE_ROWS = T("T_TILE", 16);
+
+export const panelColumns = (lanes: Lanes): number => (lanes === 8 ? 16 : T("T_COLS", 64));
+
+/** Runs `body` on blocks of at most `limit` turns of nested loops. */
+function inBlocks(code: Assembler, axes: readonly Axis[], limit: number, body: (block: readonly Axis[]) => void): void {
+  if (turnsOf(axes) <= limit) return void body(axes);
+  const [outer, ...inner] = axes;
+  const most = Math.floor(limit / turnsOf(inner));
+  if (most <= 1 && inner.length > 0) return void walk(code, outer, 1, () => inBlocks(code, inner, limit, body));
+  const even = Math.ceil(outer.length / Math.ceil(outer.length / most));
+  walk(code, outer, even, (length) => body([withLength(outer, length), ...inner]));
+}
+
+/** Runs `body` on tiles of nearly equal height, since a low one leaves the processor waiting for its few sums. */
+function inTiles(code: Assembler, rows: readonly Axis[], most: number, body: (tile: Axis) => void): void {
+  const axis = rows.findLast(({ length }) => length >= 4) ?? rows.reduce((a, b) => (a.length > b.length ? a : b));
+  const tiles = Math.ceil(axis.length / most);
+  const [height, taller] = [Math.floor(axis.length / tiles), axis.length % tiles];
+  const repeat = (count: number, length: number): void =>
+    code.repeat(count, () => {
+      body(withLength(axis, length));
+      advance(code, axis, length);
+    });
+  const others = rows.filter((other) => other !== axis);
+  nest(code, others, () => {
+    if (taller > 0) repeat(taller, height + 1);
+    repeat(tiles - taller, height);
+    advance(code, axis, -axis.length);
+  });
+}
+
+/** Writes the product, its `ret`, and the subroutines that it calls. */
+export function emitProduct(code: Assembler, { batch, rows, depth, columns }: ProductAxes, lanes: Lanes): void {
+  const tiles = new Map<string, [Label, Tile]>();
+  const callTile = (tile: Tile): void => {
+    const key = JSON.stringify(tile);
+    if (!tiles.has(key)) tiles.set(key, [new Label(), tile]);
+    code.call((tiles.get(key) as [Label, Tile])[0]);
+  };
+  const [, aStride, bStride] = depth[depth.length - 1].strides;
+  const rowBytes = 4 * Math.min(panelColumns(lanes), lanes * Math.ceil(columns.length / lanes));
+  // Where each step of the depth reads another cache line of `a`, few of those lines stay in the cache.
+  const mostDepth = Math.floor(PANEL_BYTES[lanes] / (rowBytes + (Math.abs(aStride) > 256 ? T("T_FAR", 192) : 0)));
+  const mostRows = Math.min(BLOCK_ROWS, Math.floor(BLOCK_ELEMENTS / Math.min(mostDepth, turnsOf(depth))));
+  const block = (rowBlock: readonly Axis[], depthBlock: readonly Axis[]): void => {
+    const isNear = Math.abs(bStride) <= rowBytes || turnsOf(depthBlock) * Math.abs(bStride) <= PANEL_BYTES[lanes];
+    walk(code, columns, panelColumns(lanes), (width) => {
+      const most = Math.min(TILE_ROWS, Math.floor(sumCount(lanes) / Math.ceil(width / lanes)));
+      const packs = !isNear && turnsOf(rowBlock) > most;
+      code.set(PACKED, 0);
+      inTiles(code, rowBlock, most, (tile) => callTile({ lanes, rows: tile, depth: depthBlock, width, packs }));
+    });
+    code.set(ADDS, 1);
+  };
+  code.move(PANEL, RBP);
+  nest(code, batch, () =>
+    inBlocks(code, rows, mostRows, (rowBlock) => {
+      code.set(ADDS, 0);
+      inBlocks(code, depth, mostDepth, (depthBlock) => block(rowBlock, depthBlock));
+    }),
+  );
+  code.plain("ret");
+  for (const [label, tile] of tiles.values()) {
+    code.place(label);
+    emitTile(code, tile);
+  }
+}
