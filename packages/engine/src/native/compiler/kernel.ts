@@ -10,6 +10,8 @@ export type Loops = readonly (readonly Axis[])[];
 export interface Kernel {
   /** Where each pointer starts. The first is written. */
   readonly pointers: readonly View[];
+  /** For each pointer, the first byte and the end of what is read or written at one position. */
+  readonly reach: readonly (readonly number[])[];
   readonly loops: Loops;
   /** The groups along which threads may share it, the best first. */
   readonly cuts: readonly number[];

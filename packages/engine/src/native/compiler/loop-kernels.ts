@@ -61,7 +61,12 @@ function kernelOf(body: Body, loops: Loops, lanes: Axis, kind: string, emit: Ker
   let cycles = 1 + body.weight / 2;
   for (const { pointer } of body.operands) cycles += Math.abs(lanes.strides[pointer]) > 4 ? LANES : 1.5;
   const cost = (vectors * cycles) / 3000;
-  return { pointers: body.pointers, loops, cuts: range(loops.length), granule: LINE, cost, key: kind + body.key, emit };
+  const { pointers, operands } = body;
+  const reach = pointers.map(({ dtype }) => [0, elementBytes(dtype)]);
+  for (const { pointer, offset } of operands) {
+    reach[pointer] = [Math.min(reach[pointer][0], offset), Math.max(reach[pointer][1], offset + elementBytes(pointers[pointer].dtype))];
+  }
+  return { pointers, reach, loops, cuts: range(loops.length), granule: LINE, cost, key: kind + body.key, emit };
 }
 
 const lastOf = (axes: readonly Axis[]): Axis => axes[axes.length - 1];
@@ -112,7 +117,8 @@ export function indexedKernel(
   const axes = range(target.shape.length);
   const loops = [axes.slice(0, outer), axes.slice(outer)].map((group) => loopsOver(target.shape, group, body.pointers));
   const emit = returning((code, groups) => emitIndexed(code, body.expanded(), groups, indexing));
-  return kernelOf(body, loops, lastOf(loops[1]), `indexed ${Object.values(indexing)} `, emit);
+  const kernel = kernelOf(body, loops, lastOf(loops[1]), `indexed ${Object.values(indexing)} `, emit);
+  return { ...kernel, reach: kernel.reach.with(indexing.moved, [-Infinity, Infinity]) };
 }
 
 /** How the lanes of a reduction lie: `along` the axes that it reduces, or `across` them. */

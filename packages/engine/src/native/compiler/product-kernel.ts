@@ -7,7 +7,7 @@ import { emitProduct, panelColumns } from "./x86/product-code.js";
 import type { Lanes } from "./x86/tile-code.js";
 
 /** A matrix of this many elements stays in each core's own cache. */
-const CACHED = 65_536;
+export const CACHED = 65_536;
 const [BATCH, ROWS, COLUMNS] = [0, 1, 3];
 
 /**
@@ -27,6 +27,7 @@ export function productKernel(c: View, a: View, b: View, lanes: Lanes): Kernel {
   const byColumns = columns > rows && depth * columns > CACHED;
   return {
     pointers,
+    reach: pointers.map(() => [0, 4]),
     loops,
     cuts: byColumns ? [BATCH, COLUMNS, ROWS] : [BATCH, ROWS, COLUMNS],
     granule: panelColumns(lanes),

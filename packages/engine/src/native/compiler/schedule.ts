@@ -1,5 +1,8 @@
+// Shares kernels among threads. Threads meet after each stage, so small kernels are put into one stage for as long as
+// each thread reads only what it wrote itself. Its data then also stays in its own core's cache.
 import { type Kernel, type Piece, piecesOf } from "./kernel.js";
 import type { LibraryCall } from "./lower/builder.js";
+import type { Storage } from "./view.js";
 
 /** Tasks that may run at once. Each is the pieces that one thread runs in order. */
 export type Stage = Piece[][];
@@ -9,6 +12,58 @@ const T = (name: string, value: number): number => Number(process.env[name] ?? v
 const LEAST_PIECE = T("T_LEAST", 2);
 const SPARE_PIECE = T("T_SPARE", 100);
 const MOST_PER_THREAD = T("T_MOST", 4);
+/** A stage takes no further kernels once it costs each thread this much, as its temporaries all live to its end. */
+const FULL_STAGE = T("T_FULL", 100);
+/** Below this cost, a kernel is not cut even where its threads are at hand. */
+const TINY = T("T_TINY", 0.4);
+
+/** The bytes of a storage that a task reads or writes. */
+interface Access {
+  readonly task: number;
+  readonly start: number;
+  readonly end: number;
+  readonly writes: boolean;
+}
+
+function accessesOf({ kernel, loops, offsets }: Piece, task: number): Access[] {
+  return offsets.map((offset, pointer) => {
+    let [start, end] = kernel.reach[pointer];
+    for (const group of loops) {
+      for (const { length, strides } of group) {
+        if (strides[pointer] < 0) start += (length - 1) * strides[pointer];
+        else end += (length - 1) * strides[pointer];
+      }
+    }
+    return { task, start: offset + start, end: offset + end, writes: pointer === 0 };
+  });
+}
+
+const collide = (a: Access, b: Access): boolean =>
+  a.task !== b.task && (a.writes || b.writes) && a.start < b.end && b.start < a.end;
+
+class OpenStage {
+  readonly tasks: Stage = [];
+  cost = 0;
+  readonly #accesses = new Map<Storage, Access[]>();
+
+  /** Gives the pieces to the first tasks, unless one would then depend on another. */
+  add(pieces: readonly Piece[]): boolean {
+    const [{ kernel }] = pieces;
+    const added = pieces.map(accessesOf);
+    const earlier = kernel.pointers.map(({ storage }) => this.#accesses.get(storage) ?? []);
+    const collides = (access: Access, pointer: number): boolean => earlier[pointer].some((other) => collide(access, other));
+    if (added.some((accesses) => accesses.some(collides))) return false;
+    for (const [pointer, { storage }] of kernel.pointers.entries()) {
+      this.#accesses.set(storage, [...(this.#accesses.get(storage) ?? []), ...added.map((each) => each[pointer])]);
+    }
+    for (const [task, piece] of pieces.entries()) {
+      this.tasks[task] ??= [];
+      this.tasks[task].push(piece);
+    }
+    this.cost += kernel.cost / pieces.length;
+    return true;
+  }
+}
 
 /** With several pieces each, a thread that is held up leaves some of its share to the others. */
 function pieceCount({ cost }: Kernel, threads: number): number {
@@ -17,23 +72,36 @@ function pieceCount({ cost }: Kernel, threads: number): number {
   return each > 1 ? each * threads : Math.max(1, Math.min(threads, Math.floor(cost / LEAST_PIECE)));
 }
 
-/** Kernels that depend on earlier ones, as stages. */
+/** Work in which each step may depend on any earlier one. */
 export function inOrder(work: readonly (Kernel | LibraryCall)[], threads: number): (Stage | LibraryCall)[] {
-  return work.map((step) =>
-    "graph" in step ? step : piecesOf(step, pieceCount(step, threads), threads).map((piece) => [piece]),
-  );
+  const steps: (Stage | LibraryCall)[] = [];
+  let open: OpenStage | undefined;
+  for (const step of work) {
+    if ("graph" in step) {
+      steps.push(step);
+      open = undefined;
+      continue;
+    }
+    const count = pieceCount(step, threads);
+    if (open && open.cost + step.cost / count < FULL_STAGE && threads > 1) {
+      const atHand = step.cost < TINY ? count : Math.max(count, open.tasks.length);
+      if (open.add(piecesOf(step, atHand, threads)) || (atHand > count && open.add(piecesOf(step, count, threads)))) continue;
+    }
+    open = new OpenStage();
+    open.add(piecesOf(step, count, threads));
+    steps.push(open.tasks);
+  }
+  return steps;
 }
 
 /** Kernels that do not depend on each other, as one stage. */
 export function together(kernels: readonly Kernel[], threads: number): Stage {
   const tasks: Stage = [[]];
-  const share = Math.max(
-    10 * LEAST_PIECE,
-    kernels.reduce((total, { cost }) => total + cost, 0) / (2 * MOST_PER_THREAD * threads),
-  );
+  const total = kernels.reduce((sum, { cost }) => sum + cost, 0);
+  const share = Math.max(10 * LEAST_PIECE, total / (2 * MOST_PER_THREAD * threads));
   let filled = 0;
   for (const kernel of kernels) {
-    const pieces = piecesOf(kernel, threads === 1 ? 1 : Math.ceil(kernel.cost / share), 1);
+    const pieces = piecesOf(kernel, threads === 1 ? 1 : Math.max(1, Math.ceil(kernel.cost / share)), 1);
     for (const piece of pieces) {
       if (filled >= share) {
         tasks.push([]);

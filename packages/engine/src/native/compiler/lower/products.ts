@@ -1,7 +1,7 @@
 import { range } from "../../graph/build.js";
 import { type Shape, sizeOf, type Term } from "../../graph/term.js";
 import { type Expression, load } from "../expression.js";
-import { productKernel } from "../product-kernel.js";
+import { CACHED, productKernel } from "../product-kernel.js";
 import { allocate, arrange, permute, restride, type View } from "../view.js";
 import type { Builder, Lowering } from "./builder.js";
 import { reduce, squeezed } from "./reductions.js";
@@ -37,6 +37,7 @@ function partsOf(builder: Builder, length: number, { shape }: Product, output: T
   const rows = sizeOf(output.shape) / columns;
   // Each part writes a whole result, which must cost less than the reading that it saves.
   if (sizeOf(shape) < SMALL || depth < 2 * threads * Math.min(rows, columns)) return 1;
+  if (depth * columns <= CACHED && rows >= 8 * threads) return 1;
   const most = depth >= 16 * threads * Math.min(rows, columns) && threads > 1 ? 2 * threads : threads;
   return range(most + 1).findLast((parts) => length % parts === 0 && parts >= threads) ?? 1;
 }

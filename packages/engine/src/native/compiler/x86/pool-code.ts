@@ -18,7 +18,9 @@ export const sharedBytes = (threads: number): number => scratchStart(threads) + 
 export const stageBytes = (threads: number): number => 16 + 8 * threads;
 
 /** How many clock cycles a thread spins before it sleeps: about 0.2 ms. */
-const SPIN_CYCLES = 500_000;
+const SPIN_CYCLES = Number(process.env.T_SPIN ?? 500_000);
+const YIELD_CYCLES = Number(process.env.T_YIELD ?? 50_000);
+const SCHED_YIELD = 24;
 const FUTEX = { call: 202, wait: 128, wake: 129 };
 /** MXCSR that rounds to nearest and takes subnormal numbers for zero, as TensorFlow does: they are very slow. */
 const FLOAT_MODE = 0x9fc0;
@@ -267,7 +269,12 @@ class PoolCode {
     code.plain("pause");
     readClock();
     code.arithmetic("sub", RAX, R15);
-    code.withConstant("cmp", RAX, SPIN_CYCLES);
+    code.withConstant("cmp", RAX, YIELD_CYCLES);
+    code.jump(again, "below");
+    code.move(RDX, RAX);
+    code.set(RAX, SCHED_YIELD);
+    code.plain("syscall");
+    code.withConstant("cmp", RDX, SPIN_CYCLES);
     code.jump(again, "below");
   }
 
