@@ -10,10 +10,12 @@ import { PRODUCTS } from "./products.js";
 import { REDUCTIONS } from "./reductions.js";
 import type { Rules } from "./rule.js";
 import { UNARY } from "./unary.js";
+import { WHOLE_LAYERS } from "./whole-layers.js";
 
 /** Treadle's gradients, by kernel. A kernel that is not here uses the one in tfjs's registry. */
 export const RULES: Rules = {
   ...UNARY,
+  ...WHOLE_LAYERS,
   ...BINARY,
   ...REDUCTIONS,
   ...MOVEMENT,

@@ -11,7 +11,7 @@ export function backpropagate(
   const { grads } = tf.engine().gradients(
     () => {
       const { loss, factor } = forward();
-      return tf.mul(loss, factor);
+      return factor === 1 && loss.dtype === "float32" ? loss : tf.mul(loss, factor);
     },
     [...variables],
     undefined,

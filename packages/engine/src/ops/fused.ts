@@ -1,14 +1,12 @@
+import { hasWhole } from "../gradients/whole-layers.js";
 import * as tf from "../tf.js";
 
-/**
- * Whether the backend has the kernel `name` and it may stand in for plain ops on these tensors. A fused kernel's
- * gradient has no gradient of its own, so it may not while a second-order gradient is being recorded.
- */
+/** Whether the kernel `name` may stand in for plain ops on these tensors. */
 export function canFuse(name: string, x: tf.Tensor, ...perChannel: (tf.Tensor | undefined)[]): boolean {
   const fits = (tensor: tf.Tensor | undefined): boolean =>
     !tensor || (tensor.dtype === "float32" && tensor.rank === 1 && tensor.size === x.shape.at(-1));
   if (x.dtype !== "float32" || x.size === 0 || !perChannel.every(fits)) return false;
-  return tf.engine().state.gradientDepth <= 1 && tf.getKernel(name, tf.getBackend()) !== undefined;
+  return hasWhole(name);
 }
 
 /**

@@ -1,6 +1,7 @@
 import type { DataType, Tensor } from "@tensorflow/tfjs-core";
-import { add, filled, float, mul, neg, run, sub, sum } from "../gradients/basics.js";
+import { add, filled, float, mul, neg, run, sameShape, sub, sum } from "../gradients/basics.js";
 import { activeTape } from "../gradients/tape.js";
+import { hasWhole } from "../gradients/whole-layers.js";
 import { core } from "./core.js";
 import { scoped } from "./scopes.js";
 import { asTensor } from "./tensors.js";
@@ -98,6 +99,27 @@ function crossEntropy(
     });
 }
 
+const plainSoftmaxLoss = crossEntropy(
+  ["softmaxCrossEntropy", "onehotLabels"],
+  (labels) => labels.shape[labels.rank - 1],
+  (labels, logits) =>
+    isWhole(labels, logits)
+      ? run("SoftmaxCrossEntropy", { labels, logits }, { mean: false })
+      : neg(sum(mul(labels, logSoftmax(logits)), [logits.rank - 1])),
+);
+
+function isWhole(labels: unknown, logits: unknown): boolean {
+  if (!(labels instanceof core.Tensor && logits instanceof core.Tensor)) return false;
+  const types = logits.dtype === "float32" && (labels.dtype === "float32" || labels.dtype === "int32");
+  const shapes = logits.shape.length > 0 && logits.size > 0 && sameShape(labels.shape, logits.shape);
+  return types && shapes && hasWhole("SoftmaxCrossEntropy");
+}
+
+const softmaxCrossEntropy: Loss = (labels, logits, ...options) =>
+  options.length === 0 && isWhole(labels, logits)
+    ? (run("SoftmaxCrossEntropy", { labels, logits }, { mean: true }) as never)
+    : plainSoftmaxLoss(labels, logits, ...options);
+
 /** Replaces the members of `tf.fused` and `tf.losses` whose gradients are wrong or wasteful. Every import shares them. */
 export function installCompositeOps(): void {
   Object.assign(core.fused, {
@@ -110,11 +132,7 @@ export function installCompositeOps(): void {
     ),
   });
   Object.assign(core.losses, {
-    softmaxCrossEntropy: crossEntropy(
-      ["softmaxCrossEntropy", "onehotLabels"],
-      (labels) => labels.shape[labels.rank - 1],
-      (labels, logits) => neg(sum(mul(labels, logSoftmax(logits)), [logits.rank - 1])),
-    ),
+    softmaxCrossEntropy,
     // Softplus has no kink at 0, where the usual form with `relu` and `abs` has two.
     sigmoidCrossEntropy: crossEntropy(
       ["sigmoidCrossEntropy", "multiClassLabels"],

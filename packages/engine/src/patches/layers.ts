@@ -5,6 +5,7 @@ import { drawOrthogonal } from "../random/orthogonal.js";
 import { nextKeyOf } from "../random/seed.js";
 import { installConvolutionLayers } from "./convolution-layers.js";
 import { core } from "./core.js";
+import { installDenseLayer } from "./dense-layer.js";
 import { dropoutBy } from "./random-ops.js";
 import { installRecurrentLayers } from "./recurrent-layers.js";
 import { classNamed, replaceCall, type Shape } from "./replace-call.js";
@@ -55,6 +56,7 @@ function installMergedMasks(): void {
 /** Repairs the stock layers that need nothing but tfjs-core's ops. */
 export function installLayers(base: typeof layers.Layer): void {
   installConvolutionLayers();
+  installDenseLayer();
   installRecurrentLayers();
   installRandomLayers(base);
   installImageLayers();

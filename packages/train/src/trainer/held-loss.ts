@@ -25,21 +25,19 @@ export class HeldLoss {
     this.#outputs = mapTensors(outputs, hold);
   }
 
-  /** Reads all the numbers in one trip to the engine, and `extra`, a scalar that is disposed here, with them. */
+  /** Reads all the numbers, and `extra`, a scalar that is disposed here, with them. */
   read(extra?: tf.Tensor): Reading & { extra: number } {
     const numbers = [...this.#numbers, extra ?? 0];
     const tensors = numbers.filter((value) => typeof value !== "number");
-    const packed = tf.tidy(() => tf.stack(tensors.map(asFloatScalar)));
-    tf.dispose(tensors);
     try {
-      const data = packed.dataSync();
+      const data = readScalars(tensors);
       let next = 0;
       const all = numbers.map((value) => (typeof value === "number" ? value : data[next++]));
       const values: Record<string, number> = {};
       for (const [index, name] of this.#names.entries()) values[name] = all[index + 1];
       return { weight: checkWeight(all[0]), values, extra: all[all.length - 1] };
     } finally {
-      packed.dispose();
+      tf.dispose(tensors);
     }
   }
 
@@ -51,6 +49,12 @@ export class HeldLoss {
   dispose(): void {
     tf.dispose([this.#numbers, this.#outputs]);
   }
+}
+
+/** Joining them saves trips to the device, but costs more than it saves for the loss and the gradients' norm alone. */
+function readScalars(tensors: readonly tf.Tensor[]): ArrayLike<number> {
+  if (tensors.length <= 2) return tensors.map((tensor) => tensor.dataSync()[0]);
+  return tf.tidy(() => tf.stack(tensors.map(asFloatScalar)).dataSync());
 }
 
 function asFloatScalar(tensor: tf.Tensor): tf.Tensor {

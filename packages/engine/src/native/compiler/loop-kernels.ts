@@ -64,7 +64,10 @@ function kernelOf(body: Body, loops: Loops, lanes: Axis, kind: string, emit: Ker
   const { pointers, operands } = body;
   const reach = pointers.map(({ dtype }) => [0, elementBytes(dtype)]);
   for (const { pointer, offset } of operands) {
-    reach[pointer] = [Math.min(reach[pointer][0], offset), Math.max(reach[pointer][1], offset + elementBytes(pointers[pointer].dtype))];
+    reach[pointer] = [
+      Math.min(reach[pointer][0], offset),
+      Math.max(reach[pointer][1], offset + elementBytes(pointers[pointer].dtype)),
+    ];
   }
   return { pointers, reach, loops, cuts: range(loops.length), granule: LINE, cost, key: kind + body.key, emit };
 }

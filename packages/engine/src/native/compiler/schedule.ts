@@ -51,7 +51,8 @@ class OpenStage {
     const [{ kernel }] = pieces;
     const added = pieces.map(accessesOf);
     const earlier = kernel.pointers.map(({ storage }) => this.#accesses.get(storage) ?? []);
-    const collides = (access: Access, pointer: number): boolean => earlier[pointer].some((other) => collide(access, other));
+    const collides = (access: Access, pointer: number): boolean =>
+      earlier[pointer].some((other) => collide(access, other));
     if (added.some((accesses) => accesses.some(collides))) return false;
     for (const [pointer, { storage }] of kernel.pointers.entries()) {
       this.#accesses.set(storage, [...(this.#accesses.get(storage) ?? []), ...added.map((each) => each[pointer])]);
@@ -85,7 +86,8 @@ export function inOrder(work: readonly (Kernel | LibraryCall)[], threads: number
     const count = pieceCount(step, threads);
     if (open && open.cost + step.cost / count < FULL_STAGE && threads > 1) {
       const atHand = step.cost < TINY ? count : Math.max(count, open.tasks.length);
-      if (open.add(piecesOf(step, atHand, threads)) || (atHand > count && open.add(piecesOf(step, count, threads)))) continue;
+      if (open.add(piecesOf(step, atHand, threads)) || (atHand > count && open.add(piecesOf(step, count, threads))))
+        continue;
     }
     open = new OpenStage();
     open.add(piecesOf(step, count, threads));

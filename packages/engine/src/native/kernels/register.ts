@@ -15,6 +15,7 @@ import { productKernels } from "./products.js";
 import { randomKernels } from "./random.js";
 import { recurrentKernels } from "./recurrent.js";
 import { reductionKernels } from "./reductions.js";
+import { wholeLayerKernels } from "./whole-layers.js";
 
 /** Which TensorFlow ops make each tfjs kernel. */
 const KERNELS: KernelTable = {
@@ -30,6 +31,7 @@ const KERNELS: KernelTable = {
   ...poolingKernels,
   ...productKernels,
   ...reductionKernels,
+  ...wholeLayerKernels,
 };
 
 function reshaped(x: TensorInfo, wanted: number[]): number[] {
