@@ -1,7 +1,8 @@
 // Functions that take several instructions. Each is within a few units in the last place, and keeps a NaN.
 import { type Argument, apply, type Expression, integer } from "./expression.js";
 
-export type Formula = "maximum" | "minimum" | "exp" | "expm1" | "log" | "log1p" | "sigmoid" | "tanh" | "erf";
+export type Formula =
+  "maximum" | "minimum" | "exp" | "expm1" | "log" | "log1p" | "sigmoid" | "tanh" | "erf" | "mulHigh";
 
 const SIGN = 0x8000_0000;
 const MANTISSA_BITS = 23;
@@ -71,6 +72,12 @@ function erf(x: Expression): Expression {
   return atMost(atLeast(ratio, -1), 1);
 }
 
+/** The upper half of the unsigned product with a constant. */
+function mulHigh(x: Expression, constant: Expression): Expression {
+  const [firsts, seconds] = [x, apply("repeatSeconds", x)].map((lanes) => apply("mulPairs", lanes, constant));
+  return apply("blendSeconds", apply("repeatSeconds", firsts), seconds);
+}
+
 const FORMULAS: Record<Formula, (...args: Expression[]) => Expression> = {
   maximum: (a, b) => apply("or", apply("max", a, b), isNan(a)),
   minimum: (a, b) => apply("or", apply("min", a, b), isNan(a)),
@@ -81,6 +88,7 @@ const FORMULAS: Record<Formula, (...args: Expression[]) => Expression> = {
   log1p,
   tanh,
   erf,
+  mulHigh,
 };
 
 /** A formula in single instructions, or `undefined` for what is no formula. */

@@ -47,12 +47,16 @@ export function loopsOver(shape: Shape, axes: readonly number[], pointers: reado
   return loops.length > 0 ? loops : [{ length: 1, strides: pointers.map(() => 0) }];
 }
 
+/** Pieces of a long axis are multiples of this length, which suits the code that works on blocks. */
+const EVEN = 4;
+
 /** Cuts a kernel into at most `count` pieces that write different elements, and that `threads` share evenly. */
 export function piecesOf(kernel: Kernel, count: number, threads: number): Piece[] {
   const { loops, pointers, cuts, granule } = kernel;
   const whole = [{ kernel, loops, offsets: pointers.map(({ offset }) => offset) }];
   if (count === 1) return whole;
-  const unit = ({ strides: [written] }: Axis): number => (Math.abs(written) <= 4 ? granule : 1);
+  const unit = ({ length, strides: [written] }: Axis): number =>
+    Math.abs(written) <= 4 ? granule : length % (EVEN * count) === 0 || length < 4 * EVEN * count ? 1 : EVEN;
   const units = (axis: Axis): number => Math.ceil(axis.length / unit(axis));
   const candidates = cuts.flatMap((group) => loops[group]).filter(({ strides: [written] }) => written !== 0);
   if (candidates.length === 0) return whole;

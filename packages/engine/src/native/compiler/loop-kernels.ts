@@ -18,6 +18,8 @@ import {
   type Reducer,
 } from "./x86/loop-code.js";
 
+import { emitTranspose } from "./x86/transpose-code.js";
+
 /** Floats in a cache line. */
 const LINE = 16;
 
@@ -82,7 +84,7 @@ function returning(emit: Kernel["emit"]): Kernel["emit"] {
 }
 
 /** In a transposition, works on narrow strips, so that the cache lines being read are used up before they leave. */
-function inStrips(loops: Axis[]): Axis[] {
+function inStrips(loops: readonly Axis[]): readonly Axis[] {
   const lanes = lastOf(loops);
   const strided = lanes.strides.findIndex((stride) => Math.abs(stride) >= 4 * LINE);
   const along = loops.findLastIndex(({ strides }) => Math.abs(strides[strided]) === 4);
@@ -96,8 +98,16 @@ export function mapKernel(targets: readonly View[], values: readonly Expression[
   const [{ shape, strides }] = targets;
   const body = bodyOf(targets, values);
   const order = range(shape.length).sort((a, b) => Math.abs(strides[b]) - Math.abs(strides[a]));
-  const loops = inStrips(loopsOver(shape, order, body.pointers));
-  const emit = returning((code, [axes]) => emitMap(code, body.expanded(), axes));
+  const loops = loopsOver(shape, order, body.pointers);
+  const isCopy = values.length === 1 && values[0].view && targets[0].dtype !== "bool" && body.pointers.length === 2;
+  const emit = returning((code, [axes]) => {
+    const [columns, rows] = [lastOf(axes), axes.findLast(({ strides }) => strides[1] === 4)];
+    const turns = isCopy && rows && rows !== columns && columns.strides[0] === 4;
+    if (!turns || rows.length % 4 > 0 || columns.length % LANES > 0)
+      return emitMap(code, body.expanded(), inStrips(axes));
+    const outer = axes.filter((axis) => axis !== rows && axis !== columns);
+    emitTranspose(code, outer, rows, columns);
+  });
   return kernelOf(body, [loops], lastOf(loops), "map", emit);
 }
 

@@ -63,7 +63,7 @@ export class Builder {
   constructor({ parameters, results }: Graph, ops: readonly Op[], processor: Processor) {
     this.processor = processor;
     for (const { inputs } of ops) {
-      for (const input of new Set(inputs)) this.#readers.set(input, (this.#readers.get(input) ?? 0) + 1);
+      for (const input of new Set(inputs)) this.#readers.set(input, this.readers(input) + 1);
     }
     for (const [index, term] of results.entries()) {
       this.#slots.set(term, [...(this.#slots.get(term) ?? []), parameters.length + index]);
@@ -71,10 +71,14 @@ export class Builder {
     for (const [slot, term] of parameters.entries()) this.define(term, load(allocate(term, slot)));
   }
 
+  readers(term: Term): number {
+    return this.#readers.get(term) ?? 0;
+  }
+
   define(term: Term, value: Expression): void {
     this.#values.set(term, value);
     for (const slot of this.#slots.get(term) ?? []) this.#storeResult(term, slot);
-    const isShared = (this.#readers.get(term) ?? 0) > 1 && !isCheap(value);
+    const isShared = this.readers(term) > 1 && !isCheap(value);
     if (isShared || value.loads.length > MOST_LOADS || value.weight > MOST_WEIGHT) this.view(term);
   }
 

@@ -1,12 +1,12 @@
 // A convolution is a product whose left matrix is the windows of an image, and so are its two gradients.
 import { range } from "../../graph/build.js";
-import type { Op, Shape, Term } from "../../graph/term.js";
-import { apply, integer, load } from "../expression.js";
+import type { Op, Spec, Term } from "../../graph/term.js";
+import { apply, type Expression, integer, load } from "../expression.js";
 import { allocate, arrange, part, permute, type View } from "../view.js";
 import type { Builder, Lowering, Margins } from "./builder.js";
 import { byRows, multiply, multiplyInto, type Product } from "./products.js";
 import { positionsIn, reduce, squeezed } from "./reductions.js";
-import { perWindow, type Sliding, slidingOf, spread, tapAxes, windowsOf } from "./windows.js";
+import { perWindow, type Sliding, slidingOf, windowsOf } from "./windows.js";
 
 /** The image, the filter and the result of the forward convolution, or their gradients. */
 type Parts = Record<"x" | "filter" | "y", Term> & { sliding: Sliding };
@@ -84,53 +84,61 @@ function gradientMargins(sliding: Sliding): Margins {
 
 const stepOf = ([first, second = first + 1]: readonly number[]): number => second - first;
 
-/** The pixels of each phase are an ordinary convolution of the result's gradient with some of the taps. */
-const inputGradient: Lowering = (op, builder) => {
-  const { x, filter, y, sliding } = partsOf(op);
+/** The pixels of each phase are an ordinary convolution of the result's gradient with some taps, which `convolve` does. */
+function byPhases(
+  builder: Builder,
+  { x, filter, y, sliding }: Parts,
+  convolve: (target: View, windows: View, taps: View, name: string) => void,
+): Expression {
   const [phasesByAxis, margins] = [phasesOf(sliding), gradientMargins(sliding)];
-  const rank = x.shape.length;
   const [dy, dx] = [builder.padded(y, margins), builder.place(x)];
-  const turned = permute(builder.view(filter), [...range(rank - 2), rank - 1, rank - 2]);
   for (const pixel of positionsIn(phasesByAxis.map((phases) => phases.length))) {
     const phases = pixel.map((index, axis) => phasesByAxis[axis][index]);
     const each = (read: (phase: Phase, axis: number) => number): number[] => phases.map(read);
     const [output, size] = [each(({ pixels }) => pixels), each(({ taps }) => taps.length)];
-    const target = part(dx, [0, ...pixel], x.shape.toSpliced(1, rank - 2, ...output), [1, ...sliding.strides, 1]);
+    const target = part(dx, [0, ...pixel], x.shape.toSpliced(1, size.length, ...output), [1, ...sliding.strides, 1]);
     if (size.includes(0)) {
       builder.store(target, integer(0));
       continue;
     }
-    const steps = [...each(({ taps }) => stepOf(taps)), 1, 1];
-    const picked = part(
-      turned,
-      each(({ taps }) => taps[0]),
-      [...size, ...turned.shape.slice(-2)],
-      steps,
-    );
-    const name = `taps ${phases.map(({ taps }) => taps).join(" ")}`;
-    const weights = builder.copy(filter, name, () => builder.store(allocate(picked), load(picked)));
+    const [first, steps] = [each(({ taps }) => taps[0]), each(({ taps }) => stepOf(taps))];
+    const picked = part(builder.view(filter), first, [...size, ...filter.shape.slice(-2)], [...steps, 1, 1]);
     const start = part(dy, [0, ...each(({ windows }, axis) => windows[0] + margins[axis + 1][0])], dy.shape);
     const dilations = each(({ windows }) => stepOf(windows));
     const windows = windowsOf(start, { ...sliding, output, size, strides: each(() => 1), dilations });
-    multiplyInto(builder, target, windows, weights, productOf(windows, x.shape[rank - 1]));
+    convolve(target, windows, picked, `taps ${phases.map(({ taps }) => taps).join(" ")}`);
   }
   return load(dx);
-};
-
-/** With one filter for each channel, which is nearly always so. Each is a sum of the products of two of three views. */
-function depthwise(compute: (builder: Builder, parts: Parts, shape: Shape) => ReturnType<Lowering>): Lowering {
-  return (op, builder) => {
-    const parts = partsOf(op);
-    const shape = parts.y.shape.toSpliced(-1, 0, ...parts.sliding.size);
-    return parts.filter.shape.at(-1) === 1 ? compute(builder, parts, shape) : undefined;
-  };
 }
 
-const taps = (builder: Builder, { filter }: Parts, shape: Shape): View =>
-  arrange(builder.view(filter), shape, [-1, -1, -1, 0, 1, 2]);
-const results = (builder: Builder, { y, sliding }: Parts, shape: Shape): View =>
-  arrange(builder.view(y), shape, perWindow(sliding));
-const times = (a: View, b: View): ReturnType<typeof apply> => apply("mul", load(a), load(b));
+const inputGradient: Lowering = (op, builder) => {
+  const parts = partsOf(op);
+  const rank = parts.x.shape.length;
+  return byPhases(builder, parts, (target, windows, taps, name) => {
+    const turned = permute(taps, [...range(rank - 2), rank - 1, rank - 2]);
+    const weights = builder.copy(parts.filter, name, () => builder.store(allocate(turned), load(turned)));
+    multiplyInto(builder, target, windows, weights, productOf(windows, target.shape[rank - 1]));
+  });
+};
+
+/** With one filter for each channel, which is nearly always so. */
+function depthwise(compute: (builder: Builder, parts: Parts) => Expression): Lowering {
+  return (op, builder) => (partsOf(op).filter.shape.at(-1) === 1 ? compute(builder, partsOf(op)) : undefined);
+}
+
+/** Sums the products of `windows` and `other` over `axes`. `along` says which axis of `other` each of theirs runs along. */
+function sumOfProducts(
+  builder: Builder,
+  windows: View,
+  other: View,
+  along: readonly number[],
+  axes: readonly number[],
+): Expression {
+  return reduce(builder, "Sum", apply("mul", load(windows), load(arrange(other, windows.shape, along))), windows, axes);
+}
+
+const eachChannel = (builder: Builder, windows: View, taps: View, { shape }: Spec): Expression =>
+  squeezed(sumOfProducts(builder, windows, taps, [-1, -1, -1, 0, 1, 2], [3, 4]), shape);
 
 export const convolutionLowerings: Record<string, Lowering> = {
   Conv2D: forward,
@@ -139,18 +147,17 @@ export const convolutionLowerings: Record<string, Lowering> = {
   Conv3DBackpropInputV2: inputGradient,
   Conv2DBackpropFilter: filterGradient,
   Conv3DBackpropFilterV2: filterGradient,
-  DepthwiseConv2dNative: depthwise((builder, parts, shape) => {
-    const windows = imageWindows(builder, parts);
-    const products = times(windows, taps(builder, parts, shape));
-    return squeezed(reduce(builder, "Sum", products, windows, tapAxes(parts.sliding)), parts.y.shape);
-  }),
-  DepthwiseConv2dNativeBackpropInput: depthwise((builder, parts, shape) =>
-    spread(builder, times(results(builder, parts, shape), taps(builder, parts, shape)), parts.x, parts.sliding),
+  DepthwiseConv2dNative: depthwise((builder, parts) =>
+    eachChannel(builder, imageWindows(builder, parts), builder.view(parts.filter), parts.y),
   ),
-  DepthwiseConv2dNativeBackpropFilter: depthwise((builder, parts, shape) => {
-    const windows = imageWindows(builder, parts);
-    const products = times(windows, results(builder, parts, shape));
-    return squeezed(reduce(builder, "Sum", products, windows, [0, 1, 2]), parts.filter.shape);
+  DepthwiseConv2dNativeBackpropInput: depthwise((builder, parts) =>
+    byPhases(builder, parts, (target, windows, taps) =>
+      builder.store(target, eachChannel(builder, windows, taps, target)),
+    ),
+  ),
+  DepthwiseConv2dNativeBackpropFilter: depthwise((builder, parts) => {
+    const [windows, dy] = [imageWindows(builder, parts), builder.view(parts.y)];
+    return squeezed(sumOfProducts(builder, windows, dy, perWindow(parts.sliding), [0, 1, 2]), parts.filter.shape);
   }),
 };
 
@@ -158,7 +165,8 @@ export const convolutionLowerings: Record<string, Lowering> = {
 export function marginsWanted(op: Op): [Term, Margins] | undefined {
   if (!convolutionLowerings[op.type]) return undefined;
   const { x, y, sliding } = partsOf(op);
-  const margins = convolutionLowerings[op.type] === inputGradient ? gradientMargins(sliding) : sliding.margins;
-  if (op.type === "DepthwiseConv2dNativeBackpropInput" || margins.flat().every((side) => side === 0)) return undefined;
-  return [op.type.includes("BackpropInput") ? y : x, margins];
+  const wanted: [Term, Margins] = op.type.includes("BackpropInput")
+    ? [y, gradientMargins(sliding)]
+    : [x, sliding.margins];
+  return wanted[1].flat().some((side) => side > 0) ? wanted : undefined;
 }

@@ -15,6 +15,7 @@ import { indexingLowerings } from "./indexing.js";
 import { layoutLowerings } from "./layout.js";
 import { poolingLowerings } from "./pooling.js";
 import { productLowerings } from "./products.js";
+import { randomUniform } from "./random.js";
 import { reductionLowerings } from "./reductions.js";
 
 export type Work = Builder["work"];
@@ -26,6 +27,7 @@ const LOWERINGS: Record<string, Lowering> = {
   ...poolingLowerings,
   ...productLowerings,
   ...reductionLowerings,
+  StatelessRandomUniform: randomUniform,
 };
 
 /** An instruction's offset has 31 bits, and an image grows by its margins. */

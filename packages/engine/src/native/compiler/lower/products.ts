@@ -1,5 +1,5 @@
 import { range } from "../../graph/build.js";
-import { type Shape, sizeOf, type Term } from "../../graph/term.js";
+import { type Shape, type Spec, sizeOf, type Term } from "../../graph/term.js";
 import { type Expression, load } from "../expression.js";
 import { CACHED, productKernel } from "../product-kernel.js";
 import { allocate, arrange, permute, restride, type View } from "../view.js";
@@ -30,7 +30,7 @@ export function multiplyInto(builder: Builder, c: View, a: View, b: View, { shap
 }
 
 /** Into how many parts to cut a sum of `length` terms, so that each thread takes its own. */
-function partsOf(builder: Builder, length: number, { shape }: Product, output: Term): number {
+function partsOf(builder: Builder, length: number, { shape }: Product, output: Spec): number {
   const { threads } = builder.processor;
   const depth = sizeOf(shape) / sizeOf(output.shape);
   const columns = shape[shape.length - 1];
@@ -43,12 +43,12 @@ function partsOf(builder: Builder, length: number, { shape }: Product, output: T
 }
 
 /** The product as `output`. A small result of a long sum, as a weight's gradient is, is computed in parts. */
-export function multiply(builder: Builder, output: Term, a: View, b: View, product: Product): Expression {
+export function multiply(builder: Builder, output: Spec | Term, a: View, b: View, product: Product): Expression {
   const axis = product.c.indexOf(-1);
   const isBatch = product.c.some((own, loop) => own >= 0 && product.a[loop] >= 0 && product.b[loop] >= 0);
   const parts = isBatch ? 1 : partsOf(builder, product.shape[axis], product, output);
   if (parts === 1) {
-    const target = builder.place(output);
+    const target = "op" in output ? builder.place(output) : allocate(output);
     multiplyInto(builder, target, a, b, product);
     return load(target);
   }
@@ -65,20 +65,44 @@ export function multiply(builder: Builder, output: Term, a: View, b: View, produ
   return squeezed(reduce(builder, "Sum", load(partial), partial, [0]), output.shape);
 }
 
-const matMul: Lowering = ({ inputs: [left, right], outputs: [output], attrs }, builder) => {
-  if (output.dtype !== "float32") return undefined;
-  const order = ({ shape: { length } }: Term, transposed: unknown): number[] =>
-    transposed ? [...range(length - 2), length - 1, length - 2] : range(length);
-  const a = permute(builder.view(left), order(left, attrs.transpose_a ?? attrs.adj_x));
-  const b = byRows(builder, right, order(right, attrs.transpose_b ?? attrs.adj_y));
+/** Reading `a` with a stride of this many bytes wastes the cache, which a wide product pays a copy to avoid. */
+const FAR = { stride: 4096, columns: 512 };
+
+/** Of two terms with their axes in the order given. */
+function matrixProduct(
+  builder: Builder,
+  output: Spec | Term,
+  [left, right]: readonly Term[],
+  orders: readonly number[][],
+): Expression {
+  const b = byRows(builder, right, orders[1]);
+  const [depth, columns] = b.shape.slice(-2);
+  let a = permute(builder.view(left), orders[0]);
+  if ((a.strides.at(-1) as number) >= FAR.stride && columns >= FAR.columns) a = byRows(builder, left, orders[0]);
   const batch = output.shape.length - 2;
   const axesOf = ({ shape: { length } }: View): number[] => range(batch + 2).map((axis) => axis - batch - 2 + length);
   return multiply(builder, output, a, b, {
-    shape: output.shape.toSpliced(-1, 0, b.shape[b.shape.length - 2]),
+    shape: output.shape.toSpliced(-1, 0, depth),
     c: range(batch + 2).toSpliced(-1, 0, -1),
     a: [...axesOf(a), -1],
     b: axesOf(b).toSpliced(batch, 0, -1),
   });
+}
+
+const matMul: Lowering = ({ inputs, outputs: [output], attrs }, builder) => {
+  if (output.dtype !== "float32") return undefined;
+  const transposed = [attrs.transpose_a ?? attrs.adj_x, attrs.transpose_b ?? attrs.adj_y];
+  const orders = inputs.map(({ shape: { length } }, index) =>
+    transposed[index] ? [...range(length - 2), length - 1, length - 2] : range(length),
+  );
+  const [left, right] = inputs.map(({ shape }) => sizeOf(shape));
+  // A few rows times large weights, transposed for this product alone: it is less work to transpose the other two.
+  const turns = transposed[1] && right > CACHED && 4 * (left + sizeOf(output.shape)) < right;
+  if (!turns || output.shape.length > 2 || builder.readers(inputs[1]) > 2)
+    return matrixProduct(builder, output, inputs, orders);
+  const turned = { shape: output.shape.toReversed(), dtype: output.dtype };
+  const product = matrixProduct(builder, turned, inputs.toReversed(), [orders[1].toReversed(), orders[0].toReversed()]);
+  return load(builder.store(builder.place(output), load(permute(builder.stored(product, turned), [1, 0]))));
 };
 
 export const productLowerings: Record<string, Lowering> = { MatMul: matMul, BatchMatMulV2: matMul };

@@ -1,0 +1,67 @@
+// Philox 4x32-10 (Salmon et al., 2011), seeded and read as TensorFlow does, so that both executors draw the same numbers.
+import { range } from "../../graph/build.js";
+import { sizeOf } from "../../graph/term.js";
+import { apply, type Expression, integer, load, real } from "../expression.js";
+import { mapKernel } from "../loop-kernels.js";
+import { allocate, arrange, broadcast, partAlong, reshapeView, restride, type View } from "../view.js";
+import type { Builder, Lowering } from "./builder.js";
+
+const MULTIPLIERS = [0xd251_1f53, 0xcd9e_8d57].map(integer);
+const KEY_STEPS = [0x9e37_79b9, 0xbb67_ae85];
+const SEED_KEY = [0x3ec8_f720, 0x0246_1e29].map(integer);
+/** Counters come in rows of this many, so that the constants that count them stay small. */
+const ROW = 64;
+/** Instructions for four numbers. An expression's own weight counts what is shared as often as it is used. */
+const WEIGHT = 200;
+
+const xor = (a: Expression, b: Expression, c: Expression): Expression => apply("xor", apply("xor", a, b), c);
+
+function philox(counter: readonly Expression[], key: readonly Expression[]): Expression[] {
+  let [a, b, c, d] = counter;
+  for (let round = 0; round < 10; round++) {
+    const [low, high] = key.map((half, index) => apply("addInts", half, integer(Math.imul(round, KEY_STEPS[index]))));
+    const [first, second] = MULTIPLIERS;
+    [a, b, c, d] = [
+      xor(apply("mulHigh", c, second), b, low),
+      apply("mulInts", c, second),
+      xor(apply("mulHigh", a, first), d, high),
+      apply("mulInts", a, first),
+    ];
+  }
+  return [a, b, c, d];
+}
+
+/** Each of the entries along a view's last axis. */
+function entriesOf(view: View): View[] {
+  const [shape, strides] = [view.shape.slice(0, -1), view.strides.slice(0, -1)];
+  return range(view.shape[shape.length]).map((index) =>
+    restride(view, shape, strides, index * view.strides[shape.length]),
+  );
+}
+
+function storeFours(builder: Builder, target: View, values: readonly Expression[]): View {
+  const weighed = values.map((value) => ({ ...value, weight: WEIGHT / 4 }));
+  builder.work.push(mapKernel(entriesOf(target), weighed));
+  return target;
+}
+
+export const randomUniform: Lowering = ({ inputs: [, seed], outputs: [output] }, builder) => {
+  const halves = entriesOf(builder.view(seed))
+    .map(load)
+    .flatMap((low) => [low, apply("shiftRight", low, integer(31))]);
+  const mixed = storeFours(builder, allocate({ shape: [4], dtype: "int32" }), philox(halves, SEED_KEY));
+  const size = sizeOf(output.shape);
+  const shape = [Math.ceil(size / (4 * ROW)), ROW];
+  const [keyLow, keyHigh, ...upper] = entriesOf(mixed).map((view) => load(broadcast(view, shape)));
+  const [row, column] = [
+    [0, -1],
+    [-1, 0],
+  ].map((axes, axis) => load(arrange(builder.counting([shape[axis]]), shape, axes)));
+  const counter = apply("addInts", apply("mulInts", row, integer(ROW)), column);
+  const values = philox([counter, integer(0), ...upper], [keyLow, keyHigh]).map((bits) =>
+    apply("sub", apply("or", apply("and", bits, integer(2 ** 23 - 1)), real(1)), 1),
+  );
+  const drawn = storeFours(builder, allocate({ shape: [...shape, 4], dtype: "float32" }), values);
+  const all = reshapeView(drawn, [sizeOf(drawn.shape)]) as View;
+  return load(reshapeView(partAlong(all, 0, 0, size), output.shape) as View);
+};
