@@ -144,6 +144,15 @@ describeEngines("gradients", (engine) => {
       expectClose(kept.add(list[0]), 4);
     });
 
+    test("is right when the list that a split gave is changed afterwards", () => {
+      const gradient = tf.grad((x) => {
+        const parts = tf.split(x, [1, 2]).reverse();
+        const last = parts.pop();
+        return parts[0].square().sum().add(last.sum());
+      });
+      expectClose(gradient(tf.tensor([1, 2, 3])), [1, 4, 6]);
+    });
+
     test("serves model.fit, also for a recurrent model with masks and dropout", async () => {
       setSeed(0);
       const model = tf.sequential({

@@ -67,7 +67,8 @@ function runKernel(name: string, inputs: Inputs, attrs?: object): Tensor | Tenso
     return scoped(name, () => lowering.lower(inputs, attrs as never));
   }
   const out = execute(name, entry, inputs, attrs);
-  if (tape && keys) record(tape, name, entry.rule, inputs, keys, Array.isArray(out) ? out : [out], attrs);
+  // The tape gets a list of its own, since the caller may reverse or shorten this one.
+  if (tape && keys) record(tape, name, entry.rule, inputs, keys, Array.isArray(out) ? out.slice() : [out], attrs);
   return out;
 }
 
