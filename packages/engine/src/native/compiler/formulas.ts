@@ -1,8 +1,9 @@
-// Functions that take several instructions. Each is within a few units in the last place, and keeps a NaN.
+// Functions that take several instructions. Each is within a few units in the last place.
 import { type Argument, apply, type Expression, integer } from "./expression.js";
 
-export type Formula =
-  "maximum" | "minimum" | "exp" | "expm1" | "log" | "log1p" | "sigmoid" | "tanh" | "erf" | "mulHigh";
+/** Of two values, with a NaN winning, or else losing. */
+export type Extreme = "maximum" | "minimum" | "largerNumber" | "smallerNumber";
+export type Formula = Extreme | "exp" | "expm1" | "log" | "log1p" | "sigmoid" | "tanh" | "erf" | "mulHigh";
 
 const SIGN = 0x8000_0000;
 const MANTISSA_BITS = 23;
@@ -81,6 +82,8 @@ function mulHigh(x: Expression, constant: Expression): Expression {
 const FORMULAS: Record<Formula, (...args: Expression[]) => Expression> = {
   maximum: (a, b) => apply("or", apply("max", a, b), isNan(a)),
   minimum: (a, b) => apply("or", apply("min", a, b), isNan(a)),
+  largerNumber: (a, b) => choose(isNan(b), a, apply("max", a, b)),
+  smallerNumber: (a, b) => choose(isNan(b), a, apply("min", a, b)),
   exp: (x) => splitExponential(x).whole,
   sigmoid: (x) => apply("div", 1, apply("add", splitExponential(negate(x)).whole, 1)),
   expm1,

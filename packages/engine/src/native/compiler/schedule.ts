@@ -7,15 +7,14 @@ import type { Storage } from "./view.js";
 /** Tasks that may run at once. Each is the pieces that one thread runs in order. */
 export type Stage = Piece[][];
 
-const T = (name: string, value: number): number => Number(process.env[name] ?? value);
 /** In microseconds: what a piece must be worth for a thread to be called, and for the threads to get several each. */
-const LEAST_PIECE = T("T_LEAST", 2);
-const SPARE_PIECE = T("T_SPARE", 100);
-const MOST_PER_THREAD = T("T_MOST", 4);
+const LEAST_PIECE = 2;
+const SPARE_PIECE = 100;
+const MOST_PER_THREAD = 4;
 /** A stage takes no further kernels once it costs each thread this much, as its temporaries all live to its end. */
-const FULL_STAGE = T("T_FULL", 100);
+const FULL_STAGE = 100;
 /** Below this cost, a kernel is not cut even where its threads are at hand. */
-const TINY = T("T_TINY", 0.4);
+const TINY = 0.4;
 
 /** The bytes of a storage that a task reads or writes. */
 interface Access {

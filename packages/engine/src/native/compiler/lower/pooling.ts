@@ -32,13 +32,13 @@ function counts(builder: Builder, sliding: Sliding, y: Term): Expression {
 
 const maxPool: Lowering = (op, builder) => {
   const sliding = poolingOf(op, op.inputs[0], op.outputs[0]);
-  return pool(builder, "Max", imageWindows(builder, op.inputs[0], sliding, -Infinity), sliding, op.outputs[0]);
+  return pool(builder, "Largest", imageWindows(builder, op.inputs[0], sliding, Number.NaN), sliding, op.outputs[0]);
 };
 
 const maxPoolGradient: Lowering = (op, builder) => {
   const [x, y, dy] = op.inputs;
   const sliding = poolingOf(op, x, y);
-  const [windows, axes] = [imageWindows(builder, x, sliding, -Infinity), tapAxes(sliding)];
+  const [windows, axes] = [imageWindows(builder, x, sliding, Number.NaN), tapAxes(sliding)];
   const { shape } = windows;
   const kept = { shape: keptShape(shape, axes), dtype: "int32" } as const;
   const largest = arrange(builder.view(y), kept.shape, perWindow(sliding));

@@ -19,6 +19,12 @@ const REDUCERS: Record<string, Partial<Record<DType, Reducer>>> = {
   Any: { bool: by("or", integer(0)) },
 };
 
+/** These pass over a NaN unless there is nothing else, as tfjs's poolings and `argMax` do. */
+const OF_NUMBERS: typeof REDUCERS = {
+  Largest: { ...REDUCERS.Max, float32: by("largerNumber", real(Number.NaN)) },
+  Smallest: { ...REDUCERS.Min, float32: by("smallerNumber", real(Number.NaN)) },
+};
+
 /** So few terms are written out one by one, if that takes no more instructions than this. */
 const FEW = { terms: 9, weight: 72 };
 /** Longer sums go in blocks, which rounds less, keeps to the caches, and gives threads something to share. */
@@ -45,7 +51,7 @@ export function reduce(
   axes: readonly number[],
 ): Expression {
   const { shape, dtype } = spec;
-  const reducer = REDUCERS[type][dtype] as Reducer;
+  const reducer = (REDUCERS[type] ?? OF_NUMBERS[type])[dtype] as Reducer;
   const kept = { shape: keptShape(shape, axes), dtype };
   const terms = sizeOf(shape) / sizeOf(kept.shape);
   if (terms <= FEW.terms && terms * (value.weight + value.loads.length) <= FEW.weight) {
@@ -78,12 +84,12 @@ export function reduce(
   return apply(reducer.op, load(builder.stored(total, kept)), load(builder.stored(last, kept)));
 }
 
-/** The first position within `axes` at which `x` equals `extreme`, or is NaN. */
+/** The first position within `axes` at which `x` equals `extreme`. If that is NaN, the first of all. */
 export function firstPosition(builder: Builder, x: View, extreme: View, axes: readonly number[]): Expression {
   const { shape, dtype } = x;
   const [value, wanted] = [load(x), load(broadcast(extreme, shape))];
   const found =
-    dtype === "int32" ? apply("equalInts", value, wanted) : apply("or", apply("equal", value, wanted), isNan(value));
+    dtype === "int32" ? apply("equalInts", value, wanted) : apply("or", apply("equal", value, wanted), isNan(wanted));
   const positions = choose(found, positionsAlong(builder, shape, axes), integer(MOST_INT));
   return reduce(builder, "Min", positions, { shape, dtype: "int32" }, axes);
 }
@@ -103,7 +109,7 @@ const reduction: Lowering = ({ type, inputs: [x, given], outputs: [output] }, bu
 
 const argExtreme: Lowering = ({ type, inputs: [x, axis], outputs: [output] }, builder) => {
   const [view, axes] = [builder.view(x), valuesOf(axis) as number[]];
-  const extreme = reduce(builder, type.slice(3), load(view), x, axes);
+  const extreme = reduce(builder, type === "ArgMax" ? "Largest" : "Smallest", load(view), x, axes);
   const stored = builder.stored(extreme, { shape: keptShape(x.shape, axes), dtype: x.dtype });
   return squeezed(firstPosition(builder, view, stored, axes), output.shape);
 };

@@ -1,4 +1,5 @@
 import type { Step } from "../expression.js";
+import type { Extreme } from "../formulas.js";
 import { type Assembler, at, Label, RAX, RSP } from "./assembler.js";
 import { emitPrimitive, evaluate } from "./evaluate.js";
 import { type Axis, FAULT, nest, POINTERS, walk } from "./frame.js";
@@ -21,7 +22,7 @@ export interface LoopBody {
 
 /** How a reduction joins two values, and the bits of the value that changes nothing. */
 export interface Reducer {
-  readonly op: Primitive | "maximum" | "minimum";
+  readonly op: Primitive | Extreme;
   readonly identity: number;
 }
 
@@ -96,11 +97,17 @@ export function emitIndexed(
   });
 }
 
+/** It may overwrite `value`. */
 function combine(code: Assembler, { op }: Reducer, sum: number, value: number): void {
-  if (op !== "maximum" && op !== "minimum") return void emitPrimitive(code, op as Primitive, sum, [sum, value]);
-  emitPrimitive(code, "unordered", SPARE, [sum, sum]);
-  emitPrimitive(code, op === "maximum" ? "max" : "min", sum, [sum, value]);
-  emitPrimitive(code, "or", sum, [sum, SPARE]);
+  if (op === "maximum" || op === "minimum") {
+    emitPrimitive(code, "unordered", SPARE, [sum, sum]);
+    emitPrimitive(code, op === "maximum" ? "max" : "min", sum, [sum, value]);
+    emitPrimitive(code, "or", sum, [sum, SPARE]);
+  } else if (op === "largerNumber" || op === "smallerNumber") {
+    emitPrimitive(code, "unordered", SPARE, [value, value]);
+    emitPrimitive(code, op === "largerNumber" ? "max" : "min", value, [sum, value]);
+    emitPrimitive(code, "blend", sum, [value, sum, SPARE]);
+  } else emitPrimitive(code, op, sum, [sum, value]);
 }
 
 function startSums(code: Assembler, { identity }: Reducer, count: number): void {

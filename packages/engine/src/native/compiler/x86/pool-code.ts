@@ -17,9 +17,9 @@ export const sharedBytes = (threads: number): number => scratchStart(threads) + 
 /** A stage, in 64-bit words: the number of tasks, the address of their list, and each thread's ticket. */
 export const stageBytes = (threads: number): number => 16 + 8 * threads;
 
-/** How many clock cycles a thread spins before it sleeps: about 0.2 ms. */
-const SPIN_CYCLES = Number(process.env.T_SPIN ?? 500_000);
-const YIELD_CYCLES = Number(process.env.T_YIELD ?? 50_000);
+/** A waiting thread spins for about a millisecond before it sleeps, but soon offers its core to any other that is ready. */
+const SPIN_CYCLES = 3_000_000;
+const YIELD_CYCLES = 50_000;
 const SCHED_YIELD = 24;
 const FUTEX = { call: 202, wait: 128, wake: 129 };
 /** MXCSR that rounds to nearest and takes subnormal numbers for zero, as TensorFlow does: they are very slow. */

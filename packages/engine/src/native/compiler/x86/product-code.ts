@@ -11,14 +11,15 @@ export interface ProductAxes {
   readonly columns: Axis;
 }
 
-const T = (name: string, value: number): number => Number(process.env[name] ?? value);
 /** A panel of `b` of this size fits the first-level cache, and a block of `a` with this many elements the second. */
-const PANEL_BYTES = { 8: T("T_PANEL", 18_432), 16: T("T_PANEL", 36_864) };
-const BLOCK_ELEMENTS = T("T_BLOCK", 36_864);
-const BLOCK_ROWS = T("T_ROWS", 256);
-const TILE_ROWS = T("T_TILE", 16);
+const PANEL_BYTES = { 8: 18_432, 16: 36_864 };
+const BLOCK_ELEMENTS = 36_864;
+const BLOCK_ROWS = 256;
+const TILE_ROWS = 16;
+/** Where each step of the depth reads another cache line of `a`, those lines take this much room beside a row of `b`. */
+const FAR_BYTES = 192;
 
-export const panelColumns = (lanes: Lanes): number => (lanes === 8 ? 16 : T("T_COLS", 64));
+export const panelColumns = (lanes: Lanes): number => (lanes === 8 ? 16 : 64);
 
 /** Runs `body` on blocks of at most `limit` turns of nested loops. */
 function inBlocks(code: Assembler, axes: readonly Axis[], limit: number, body: (block: readonly Axis[]) => void): void {
@@ -58,8 +59,7 @@ export function emitProduct(code: Assembler, { batch, rows, depth, columns }: Pr
   };
   const [, aStride, bStride] = depth[depth.length - 1].strides;
   const rowBytes = 4 * Math.min(panelColumns(lanes), lanes * Math.ceil(columns.length / lanes));
-  // Where each step of the depth reads another cache line of `a`, few of those lines stay in the cache.
-  const mostDepth = Math.floor(PANEL_BYTES[lanes] / (rowBytes + (Math.abs(aStride) > 256 ? T("T_FAR", 192) : 0)));
+  const mostDepth = Math.floor(PANEL_BYTES[lanes] / (rowBytes + (Math.abs(aStride) > 256 ? FAR_BYTES : 0)));
   const mostRows = Math.min(BLOCK_ROWS, Math.floor(BLOCK_ELEMENTS / Math.min(mostDepth, turnsOf(depth))));
   const block = (rowBlock: readonly Axis[], depthBlock: readonly Axis[]): void => {
     const isNear = Math.abs(bStride) <= rowBytes || turnsOf(depthBlock) * Math.abs(bStride) <= PANEL_BYTES[lanes];
