@@ -82,7 +82,7 @@ const milestones: Hook = {
 
 const trainer = new KeypointTrainer({
   model,
-  data: { train: { type: "PlanePairs", images, size: 96, length: 2000, occlusion: 0.7 }, batchSize: 4 },
+  data: { train: { type: "PlanePairs", images, size: 96, length: 2000, occlusion: 0.7 }, batchSize: 4, workers: 1 },
   steps,
   stage,
   optimizer: { type: "Adam" },

@@ -51,7 +51,7 @@ async function train(task: Task, model: TextModelOptions): Promise<string> {
   await new TextTrainer({
     ...phase("vision", 1800, 7e-3),
     model: { type: "ABINetVision", ...model },
-    data: { train: repeated(task.pretrain), val: task.val, batchSize: 32, valBatchSize: 100 },
+    data: { train: repeated(task.pretrain), val: task.val, batchSize: 32, valBatchSize: 100, workers: 1 },
     guideAttentionSteps: Math.ceil(500 * scale),
   }).train();
 
@@ -71,7 +71,7 @@ async function train(task: Task, model: TextModelOptions): Promise<string> {
     ...phase("joint", 1200, 3e-3),
     model: { type: "ABINet", ...model },
     pretrained: { vision: join(folder, "vision"), language: join(folder, "language") },
-    data: { train: repeated(task.train), val: task.val, batchSize: 32, valBatchSize: 100 },
+    data: { train: repeated(task.train), val: task.val, batchSize: 32, valBatchSize: 100, workers: 1 },
   }).train();
   return join(folder, "joint");
 }

@@ -57,7 +57,9 @@ export function rgbToRaw(photograph: Image, isp: Isp = identityIsp): RawImage {
   for (let row = 0, at = 0; row < height; row++) {
     for (let column = 0; column < width; column++, at++) {
       const channel = (row & 1) + (column & 1);
-      mosaic.data[at] = (WHITE * clip(data[3 * at + channel]) ** GAMMA) / WHITE_BALANCE[channel] + BLACK;
+      // V8 takes several times as long for a power.
+      const linear = Math.exp(GAMMA * Math.log(clip(data[3 * at + channel])));
+      mosaic.data[at] = (WHITE * linear) / WHITE_BALANCE[channel] + BLACK;
     }
   }
   return { mosaic };
