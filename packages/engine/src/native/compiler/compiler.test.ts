@@ -95,6 +95,24 @@ describeOn("native", "compiled functions", () => {
     expect([...sums.dataSync()]).toEqual([0, 5]);
   });
 
+  test.each<[string, (x: tf.Tensor2D) => tf.Tensor, RegExp]>([
+    [
+      "a negative padding",
+      (x) =>
+        x.pad([
+          [1, 0],
+          [0, -1],
+        ]),
+      /paddings must be 0 or more/,
+    ],
+    ["a negative start", (x) => x.slice([1, -2], [1, 2]), /begin must be 0 or more/],
+    ["an axis named twice", (x) => x.transpose([1, 1]), /each of the 2 axes once/],
+    ["half a repeat", (x) => x.tile([1.5, 1]), /reps must be whole/],
+    ["a negative crop", (x) => x.batchToSpaceND([2], [[-1, 0]]), /BatchToSpaceND.*failed/],
+  ])("%s is an error, and no stray access", (_, make, message) => {
+    expect(() => make(whole([4, 6], 7) as tf.Tensor2D).dataSync()).toThrow(message);
+  });
+
   test("an update that runs beside JavaScript is not disturbed by tensors that come and go", async () => {
     const run = async (threads: number) => {
       await useEngine("native", { threads });

@@ -32,6 +32,30 @@ export interface Piece {
   readonly offsets: readonly number[];
 }
 
+/** The first byte that a piece touches through a pointer, and the end of what it touches. */
+export function spanOf({ kernel, loops, offsets }: Piece, pointer: number): [start: number, end: number] {
+  let [start, end] = kernel.reach[pointer];
+  for (const group of loops) {
+    for (const { length, strides } of group) {
+      if (strides[pointer] < 0) start += (length - 1) * strides[pointer];
+      else end += (length - 1) * strides[pointer];
+    }
+  }
+  return [offsets[pointer] + start, offsets[pointer] + end];
+}
+
+/** Whether a kernel's loops are whole and stay within its storages. Nothing checks that as its code runs. */
+export function isSafe(kernel: Kernel): boolean {
+  const [whole] = piecesOf(kernel, 1, 1);
+  const fits = ({ storage }: View, pointer: number): boolean => {
+    const [start, end] = spanOf(whole, pointer);
+    return start >= 0 && end <= storage.bytes;
+  };
+  return (
+    kernel.loops.flat().every(({ length }) => Number.isInteger(length) && length > 0) && kernel.pointers.every(fits)
+  );
+}
+
 /** Loops over `axes` of `shape`, at least one. Neighbours that every pointer walks as one axis are joined. */
 export function loopsOver(shape: Shape, axes: readonly number[], pointers: readonly View[]): Axis[] {
   const loops: Axis[] = [];

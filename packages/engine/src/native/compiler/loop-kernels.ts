@@ -131,7 +131,9 @@ export function indexedKernel(
   const loops = [axes.slice(0, outer), axes.slice(outer)].map((group) => loopsOver(target.shape, group, body.pointers));
   const emit = returning((code, groups) => emitIndexed(code, body.expanded(), groups, indexing));
   const kernel = kernelOf(body, loops, lastOf(loops[1]), `indexed ${Object.values(indexing)} `, emit);
-  return { ...kernel, reach: kernel.reach.with(indexing.moved, [-Infinity, Infinity]) };
+  const [[start, end], furthest] = [kernel.reach[indexing.moved], (limit - 1) * stride];
+  const reach = [start + Math.min(0, furthest), end + Math.max(0, furthest)];
+  return { ...kernel, reach: kernel.reach.with(indexing.moved, reach) };
 }
 
 /** How the lanes of a reduction lie: `along` the axes that it reduces, or `across` them. */

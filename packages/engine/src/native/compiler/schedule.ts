@@ -1,6 +1,6 @@
 // Shares kernels among threads. Threads meet after each stage, so small kernels are put into one stage for as long as
 // each thread reads only what it wrote itself. Its data then also stays in its own core's cache.
-import { type Kernel, type Piece, piecesOf } from "./kernel.js";
+import { type Kernel, type Piece, piecesOf, spanOf } from "./kernel.js";
 import type { LibraryCall } from "./lower/builder.js";
 import type { Storage } from "./view.js";
 
@@ -24,16 +24,10 @@ interface Access {
   readonly writes: boolean;
 }
 
-function accessesOf({ kernel, loops, offsets }: Piece, task: number): Access[] {
-  return offsets.map((offset, pointer) => {
-    let [start, end] = kernel.reach[pointer];
-    for (const group of loops) {
-      for (const { length, strides } of group) {
-        if (strides[pointer] < 0) start += (length - 1) * strides[pointer];
-        else end += (length - 1) * strides[pointer];
-      }
-    }
-    return { task, start: offset + start, end: offset + end, writes: pointer === 0 };
+function accessesOf(piece: Piece, task: number): Access[] {
+  return piece.offsets.map((_, pointer) => {
+    const [start, end] = spanOf(piece, pointer);
+    return { task, start, end, writes: pointer === 0 };
   });
 }
 

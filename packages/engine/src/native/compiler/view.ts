@@ -44,6 +44,13 @@ export function isDense(view: View): boolean {
   return denseStrides(view).every((stride, axis) => view.shape[axis] === 1 || view.strides[axis] === stride);
 }
 
+/** The first byte of a view's elements in its storage, and the end of the last. */
+export function boundsOf({ shape, strides, offset, dtype }: View): [start: number, end: number] {
+  const moves = strides.map((stride, axis) => stride * (shape[axis] - 1));
+  const furthest = (pick: typeof Math.min): number => moves.reduce((total, move) => total + pick(0, move), offset);
+  return [furthest(Math.min), furthest(Math.max) + elementBytes(dtype)];
+}
+
 /** `view` within `shape`: axis `i` of that is the view's `axes[i]`, or repeats it where that is -1. */
 export function arrange(view: View, shape: Shape, axes: readonly number[]): View {
   const strides = axes.map((axis) => (axis < 0 || view.shape[axis] === 1 ? 0 : view.strides[axis]));

@@ -29,6 +29,11 @@ function paddedShape(shape: readonly number[], paddings: readonly (readonly numb
   return shape.map((length, axis) => length + paddings[axis][0] + paddings[axis][1]);
 }
 
+function checkNotNegative(name: string, argument: string, values: number[]): number[] {
+  if (!values.some((value) => value < 0)) return values;
+  throw new Error(`Error in ${name}: ${argument} must be 0 or more, but is [${values}].`);
+}
+
 /** Kernels that make, cut, join and rearrange tensors. */
 export const layoutKernels: KernelTable = {
   Fill: {
@@ -55,11 +60,15 @@ export const layoutKernels: KernelTable = {
     }),
     lower: ({ start, step }: Inputs, { num }: { num: number }) => add(mul(float(counting(num)), step), start),
   },
-  Transpose: ({ x }: Inputs, { perm }: Core.TransposeAttrs) => transpose(x, perm),
+  Transpose: ({ x }: Inputs, { perm }: Core.TransposeAttrs) => {
+    if (new Set(perm).size === x.shape.length) return transpose(x, perm);
+    throw new Error(`Error in transpose: perm must name each of the ${x.shape.length} axes once, but is [${perm}].`);
+  },
   Reverse: ({ x }: Inputs, { dims }: Core.ReverseAttrs) => reverse(x, axesOf(dims, x)),
   FlipLeftRight: ({ image }: Inputs) => reverse(image, [2]),
   BroadcastTo: ({ x }: Inputs, { shape }: Core.BroadCastToAttrs) => broadcastTo(x, shape),
   Tile: ({ x }: Inputs, { reps }: Core.TileAttrs) => {
+    if (!reps.every(Number.isInteger)) throw new Error(`Error in tile: reps must be whole numbers, but is [${reps}].`);
     const shape = x.shape.map((length, axis) => length * reps[axis]);
     if (x.shape.every((length, axis) => length === 1 || reps[axis] === 1)) return broadcastTo(x, shape);
     return op("Tile", [x, ints(reps)], { shape, dtype: x.dtype });
@@ -68,6 +77,7 @@ export const layoutKernels: KernelTable = {
     split: (attrs: Core.SliceAttrs, { x }: Infos) => {
       const [begin, size] = slice_util.parseSliceParams(x, attrs.begin, attrs.size);
       slice_util.assertParamsValid(x, begin, size);
+      checkNotNegative("slice", "begin", begin);
       return { attrs: { size }, feeds: { begin: feedInts(begin) } };
     },
     lower: ({ x, begin }: Inputs, { size }: { size: number[] }) => slice(x, begin, size),
@@ -92,7 +102,8 @@ export const layoutKernels: KernelTable = {
   PadV2: {
     // The gradient of a slice whose offset moves is a pad of zeros whose sides move, within one shape.
     split: ({ paddings, constantValue }: Core.PadV2Attrs, { x }: Infos) => {
-      const feeds: Record<string, Feed> = { paddings: feedInts(paddings.flat(), [paddings.length, 2]) };
+      const sides = checkNotNegative("pad", "paddings", paddings.flat());
+      const feeds: Record<string, Feed> = { paddings: feedInts(sides, [paddings.length, 2]) };
       if (!Object.is(constantValue ?? 0, 0))
         feeds.value = feed(constantValue, x.dtype === "complex64" ? "float32" : x.dtype);
       return { attrs: { shape: paddedShape(x.shape, paddings) }, feeds };

@@ -37,13 +37,17 @@ const sidesOf = ({ shape }: Term, given: Term): number[][] =>
     axis > 0 && axis <= given.shape[0] ? (valuesOf(given) as number[]).slice(2 * axis - 2, 2 * axis) : [0, 0],
   );
 
-export function spaceToBatch({ inputs: [x, given, paddings], outputs: [{ shape }] }: Op): Term {
+const isNegative = (sides: Term): boolean => Math.min(...(valuesOf(sides) as number[])) < 0;
+
+export function spaceToBatch({ inputs: [x, given, paddings], outputs: [{ shape }] }: Op): Term | undefined {
+  if (isNegative(paddings)) return undefined;
   const blocks = valuesOf(given) as Shape;
   const cut = reshape(pad(x, sidesOf(x, paddings)), withBlocks(shape.with(0, x.shape[0]), blocks));
   return reshape(transpose(cut, blocksFirst(blocks)), shape);
 }
 
-export function batchToSpace({ inputs: [x, given, crops], outputs: [{ shape }] }: Op): Term {
+export function batchToSpace({ inputs: [x, given, crops], outputs: [{ shape }] }: Op): Term | undefined {
+  if (isNegative(crops)) return undefined;
   const [blocks, sides] = [valuesOf(given) as Shape, sidesOf(x, crops)];
   const [cut, order] = [withBlocks(x.shape.with(0, shape[0]), blocks), blocksFirst(blocks)];
   const joined = transpose(

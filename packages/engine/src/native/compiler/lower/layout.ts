@@ -1,10 +1,10 @@
 // Ops that move elements. Most only change the strides with which an expression reads.
 import { valuesOf } from "../../graph/build.js";
-import type { Shape, Term } from "../../graph/term.js";
+import { type Shape, sizeOf, type Term } from "../../graph/term.js";
 import { apply, type Expression, integer, load, mapLoads } from "../expression.js";
 import { choose } from "../formulas.js";
 import { indexedKernel } from "../loop-kernels.js";
-import { allocate, arrange, broadcast, part, partAlong, permute, restride, type View } from "../view.js";
+import { allocate, arrange, boundsOf, broadcast, part, partAlong, permute, restride, type View } from "../view.js";
 import type { Builder, Lowering } from "./builder.js";
 import { positionsAlong } from "./reductions.js";
 
@@ -13,27 +13,34 @@ const numbersOf = (term: Term): readonly number[] => valuesOf(term) as readonly 
 const withoutAxis = (view: View, axis: number, position: number): View =>
   restride(view, view.shape.toSpliced(axis, 1), view.strides.toSpliced(axis, 1), position * view.strides[axis]);
 
-/**
- * Copies between `value` or `target` and the part of `whole` that starts at `begin`, which is known only at run time.
- * The parts' bounds were checked when the op was recorded.
- */
-function copyMoving(builder: Builder, target: View, value: Expression, whole: View, moved: View, begin: View): void {
-  let offset = integer(0);
+/** `moved` is the part of `whole` at its start. Has `copy` give a copy from or to it, and runs that at `begin` instead. */
+function copyMoving(
+  builder: Builder,
+  whole: View,
+  moved: View,
+  begin: View,
+  copy: (moved: View) => [View, Expression],
+): void {
+  const [start, end] = boundsOf(moved);
+  let offset = integer(start);
   for (const [axis, stride] of whole.strides.entries()) {
     if (whole.shape[axis] === moved.shape[axis] && moved.strides[axis] === stride) continue;
     offset = apply("addInts", offset, apply("mulInts", load(withoutAxis(begin, 0, axis)), integer(stride)));
   }
-  const indices = broadcast(builder.stored(offset, { shape: [], dtype: "int32" }), target.shape);
-  builder.work.push(indexedKernel(target, value, { indices, outer: 0, moved, stride: 1, limit: whole.storage.bytes }));
+  const indices = broadcast(builder.stored(offset, { shape: [], dtype: "int32" }), moved.shape);
+  const lowest = restride(moved, moved.shape, moved.strides, -start);
+  const limit = Math.max(1, whole.storage.bytes - (end - start) + 1);
+  builder.work.push(indexedKernel(...copy(lowest), { indices, outer: 0, moved: lowest, stride: 1, limit }));
 }
 
 function sliced(builder: Builder, x: Term, begin: Term, output: Term, steps?: readonly number[]): Expression {
   const first = valuesOf(begin);
   if (first) return mapLoads(builder.value(x), (view) => part(view, first, output.shape, steps));
-  const view = builder.view(x);
-  const whole = view.strides.some((stride) => stride < 0) ? builder.dense(x) : view;
-  const [target, moved] = [builder.place(output), part(whole, [], output.shape, steps)];
-  copyMoving(builder, target, load(moved), whole, moved, builder.view(begin));
+  const [whole, target] = [builder.view(x), builder.place(output)];
+  copyMoving(builder, whole, part(whole, [], output.shape, steps), builder.view(begin), (moved) => [
+    target,
+    load(moved),
+  ]);
   return load(target);
 }
 
@@ -45,8 +52,8 @@ const pad: Lowering = ({ inputs: [x, paddings, value], outputs: [output] }, buil
     return load(builder.padded(x, margins, fill));
   }
   const whole = builder.store(allocate(output), value ? builder.value(value, output.shape) : fill);
-  const moved = part(whole, [], x.shape);
-  copyMoving(builder, moved, builder.value(x), whole, moved, withoutAxis(builder.view(paddings), 1, 0));
+  const begin = withoutAxis(builder.view(paddings), 1, 0);
+  copyMoving(builder, whole, part(whole, [], x.shape), begin, (moved) => [moved, builder.value(x)]);
   return load(whole);
 };
 
@@ -61,7 +68,8 @@ const tile: Lowering = ({ inputs: [x], outputs: [output] }, builder) => {
 
 export const layoutLowerings: Record<string, Lowering> = {
   Const: ({ outputs: [output] }, builder) => builder.value(output),
-  Reshape: ({ inputs: [x], outputs: [output] }, builder) => builder.reshaped(x, output.shape),
+  Reshape: ({ inputs: [x], outputs: [output] }, builder) =>
+    sizeOf(x.shape) === sizeOf(output.shape) ? builder.reshaped(x, output.shape) : undefined,
   BroadcastTo: ({ inputs: [x], outputs: [output] }, builder) => builder.value(x, output.shape),
   Fill: ({ inputs: [, x], outputs: [output] }, builder) => builder.value(x, output.shape),
   Tile: tile,

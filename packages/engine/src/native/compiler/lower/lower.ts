@@ -6,6 +6,7 @@ import { joinSums } from "../../optimize/join-sums.js";
 import { mapOperands, rewrite } from "../../optimize/rewrite.js";
 import { simplify } from "../../optimize/simplify.js";
 import { type Expression, integer, load } from "../expression.js";
+import { isSafe } from "../kernel.js";
 import { allocate, bytesOf, type View } from "../view.js";
 import { Builder, type LibraryCall, type Lowering, type Processor } from "./builder.js";
 import { convolutionLowerings, marginsWanted } from "./convolutions.js";
@@ -87,5 +88,7 @@ export function lower(recorded: Graph, processor: Processor): Work {
     for (const [index, value] of lowerOp(op, builder).entries()) builder.define(op.outputs[index], value);
   }
   const calls = builder.work.filter((step) => "graph" in step).length;
+  // Only sizes that make no sense lead out of bounds, and TensorFlow has the words for those.
+  if (!builder.work.every((step) => "graph" in step || isSafe(step))) return wholeInLibrary(recorded);
   return calls > 1 && calls * OPS_PER_CALL > ops.length ? wholeInLibrary(recorded) : builder.work;
 }

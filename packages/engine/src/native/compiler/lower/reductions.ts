@@ -102,7 +102,7 @@ export function positionsAlong(builder: Builder, shape: Shape, axes: readonly nu
 }
 
 const reduction: Lowering = ({ type, inputs: [x, given], outputs: [output] }, builder) => {
-  const axes = valuesOf(given) as number[];
+  const axes = [...new Set(valuesOf(given))];
   if (type !== "Mean") return reduce(builder, type, builder.value(x), x, axes);
   return apply("div", reduce(builder, "Sum", builder.value(x), x, axes), sizeOf(x.shape) / sizeOf(output.shape));
 };

@@ -15,7 +15,8 @@ export class Pool {
   constructor(koffi: typeof Koffi, threads: number) {
     const dataBytes = PAGE * Math.ceil(sharedBytes(threads) / PAGE);
     // Code and data on one page would make the processor start over at every write.
-    const shared = mapExecutable(koffi, dataBytes + PAGE * (2 + threads)) as number;
+    const shared = mapExecutable(koffi, dataBytes + PAGE * (2 + threads));
+    if (shared === undefined) throw new Error(`There is no memory for ${threads} threads. Give useEngine fewer.`);
     const { bytes, entries } = poolCode(shared, threads);
     new Uint8Array(koffi.view(BigInt(shared + dataBytes), bytes.length)).set(bytes);
     const addressOf = (entry: Entry): bigint => BigInt(shared + dataBytes + entries[entry].position);
