@@ -76,6 +76,27 @@ describeOn("native", "compiled functions", () => {
     for (const sum of sums) expect(sum / 100_000.1).toBeCloseTo(1, isCompiled ? 5 : 1);
   });
 
+  test("positions along a long axis are right", () => {
+    const size = 1_100_003;
+    const found = tf.tidy(() =>
+      tf
+        .range(0, size)
+        .sub(size - 2)
+        .abs()
+        .argMin()
+        .dataSync(),
+    );
+    expect(found[0]).toBe(size - 2);
+  });
+
+  test("the gradient of a large pooling goes to the largest of each window", () => {
+    const x = tf.range(0, 64).reshape([1, 8, 8, 1]);
+    const gradient = tf
+      .grad((image) => tf.maxPool(image as tf.Tensor4D, 7, 1, "valid").sum())(x)
+      .dataSync();
+    expect([...gradient.keys()].filter((at) => gradient[at] === 1)).toEqual([54, 55, 62, 63]);
+  });
+
   test("uniform draws are TensorFlow's", () => {
     const seed = tf.tensor([-5, 77], [2], "int32");
     const drawn = tf

@@ -77,6 +77,11 @@ export function partAlong(view: View, axis: number, first: number, length: numbe
   return restride(view, view.shape.with(axis, length), view.strides, first * view.strides[axis]);
 }
 
+/** The first elements of a dense view, in `shape`. */
+export function leading(view: View, shape: Shape): View {
+  return restride(view, shape, denseStrides({ shape, dtype: view.dtype }));
+}
+
 /** The same elements in another shape, unless that needs a copy. */
 export function reshapeView(view: View, shape: Shape): View | undefined {
   const strides = shape.map(() => 0);

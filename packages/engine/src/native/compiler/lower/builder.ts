@@ -1,14 +1,16 @@
 import { range, valuesOf } from "../../graph/build.js";
 import { type Graph, isEmpty, type Op, type Shape, type Spec, sameShape, sizeOf, type Term } from "../../graph/term.js";
-import { type Expression, integer, load, mapLoads, real } from "../expression.js";
+import { apply, type Expression, integer, load, mapLoads, real } from "../expression.js";
 import type { Kernel } from "../kernel.js";
 import { mapKernel } from "../loop-kernels.js";
 import {
   allocate,
+  arrange,
   broadcast,
   bytesOf,
   constantView,
   isDense,
+  leading,
   part,
   partAlong,
   reshapeView,
@@ -40,6 +42,7 @@ const MOST_LOADS = 8;
 const MOST_WEIGHT = 64;
 /** So little arithmetic on one tensor is cheaper to do again than to store. */
 const CHEAP = 3;
+const SHORT_COUNT = 1024;
 
 export function constantOf(value: number, { dtype }: Pick<Spec, "dtype">): Expression {
   return dtype === "float32" ? real(value) : integer(dtype === "bool" ? -value : value);
@@ -153,9 +156,15 @@ export class Builder {
     return this.store(target, value);
   }
 
-  /** 0, 1, 2... in `shape`, which has one long axis or several. */
+  /** 0, 1, 2... in `shape`. A long count is computed from short ones, since a function keeps its constants. */
   counting(shape: Shape): View {
-    return constantView(range(sizeOf(shape)), { shape, dtype: "int32" });
+    const size = sizeOf(shape);
+    if (size <= SHORT_COUNT) return constantView(range(size), { shape, dtype: "int32" });
+    const rows = [Math.ceil(size / SHORT_COUNT), SHORT_COUNT];
+    const row = load(arrange(this.counting([rows[0]]), rows, [0, -1]));
+    const column = load(broadcast(this.counting([SHORT_COUNT]), rows));
+    const count = apply("addInts", apply("mulInts", row, integer(SHORT_COUNT)), column);
+    return leading(this.store(allocate({ shape: rows, dtype: "int32" }), count), shape);
   }
 
   #constant(term: Term): Expression {

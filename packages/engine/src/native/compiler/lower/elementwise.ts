@@ -27,7 +27,7 @@ const FLOAT: Rules = {
   SquaredDifference: (a, b) => square(sub(a, b)),
   Reciprocal: (x) => apply("div", 1, x),
   Rsqrt: (x) => apply("div", 1, apply("sqrt", x)),
-  Sign: (x) => choose(apply("less", 0, x), 1, choose(apply("less", x, 0), -1, x)),
+  Sign: (x) => choose(apply("less", 0, x), 1, choose(apply("less", x, 0), -1, isNan(x))),
   IsNan: isNan,
   IsInf: (x) => apply("equal", abs(x), Infinity),
   IsFinite: (x) => apply("less", abs(x), Infinity),

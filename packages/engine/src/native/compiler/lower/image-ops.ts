@@ -74,9 +74,9 @@ export function resizeNearest({ inputs: [x], outputs: [y], attrs }: Op): Term | 
   return reshape(op("BroadcastTo", [single, ints(shape)], { shape, dtype: x.dtype }), y.shape);
 }
 
-/** Along the width and then the height, with positions rounded to float32, as in TensorFlow. */
+/** Positions are rounded to float32, as in TensorFlow. Whole rows are cheap to pick, so as few as can be are mixed along. */
 export function resizeBilinear({ inputs: [images], outputs: [y], attrs }: Op): Term {
-  return [2, 1].reduce((x, axis) => {
+  return (y.shape[1] < images.shape[1] ? [1, 2] : [2, 1]).reduce((x, axis) => {
     const [from, to] = [x.shape[axis], y.shape[axis]];
     if (from === to) return x;
     const scale = Math.fround(attrs.align_corners && to > 1 ? (from - 1) / (to - 1) : from / to);

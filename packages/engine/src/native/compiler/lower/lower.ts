@@ -46,9 +46,18 @@ export function wholeInLibrary(graph: Graph): Work {
 
 /** TensorFlow runs one op. */
 function inLibrary(op: Op, builder: Builder): Expression[] {
-  const given = new Map(op.inputs.filter((input) => !valuesOf(input)).map((input) => [input, parameter(input)]));
-  const operands = mapOperands(op, (input) => given.get(input) ?? input);
-  const graph = { parameters: [...given.values()], results: multiOp(op.type, operands, op.outputs, op.attrs).outputs };
+  const given = new Map<Term, Term>();
+  const copy = (node: Op): readonly Term[] =>
+    multiOp(node.type, mapOperands(node, read), node.outputs, node.attrs).outputs;
+  function read(input: Term): Term {
+    if (valuesOf(input)) return input;
+    // oneDNN gives a max pooling's gradient only beside that pooling.
+    if (/^MaxPool.*Grad/.test(op.type) && input === op.inputs[1]) return copy(input.op)[0];
+    if (!given.has(input)) given.set(input, parameter(input));
+    return given.get(input) as Term;
+  }
+  const results = copy(op);
+  const graph = { parameters: [...given.values()], results };
   const inputs = [...given.keys()].map((input) => builder.dense(input));
   const call: LibraryCall = { graph, inputs, outputs: op.outputs.map((output): View => allocate(output)) };
   builder.work.push(call);

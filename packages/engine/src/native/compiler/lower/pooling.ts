@@ -3,7 +3,10 @@ import { apply, type Expression, integer, load, real } from "../expression.js";
 import { allocate, arrange, broadcast, part, type View } from "../view.js";
 import type { Builder, Lowering } from "./builder.js";
 import { firstPosition, keptShape, positionsAlong, reduce, squeezed } from "./reductions.js";
-import { perWindow, type Sliding, slidingOf, spatial, spread, tapAxes, windowsOf } from "./windows.js";
+import { overlaps, perWindow, type Sliding, slidingOf, spatial, spread, tapAxes, windowsOf } from "./windows.js";
+
+/** Where windows overlap, a gradient takes a pass for each tap. With more than these, TensorFlow is quicker. */
+const MOST_TAPS = 27;
 
 const poolingOf = ({ attrs }: Op, x: Term, y: Term): Sliding =>
   slidingOf(attrs, x, y, spatial(attrs.ksize as number[]));
@@ -38,6 +41,7 @@ const maxPool: Lowering = (op, builder) => {
 const maxPoolGradient: Lowering = (op, builder) => {
   const [x, y, dy] = op.inputs;
   const sliding = poolingOf(op, x, y);
+  if (overlaps(sliding) && sizeOf(sliding.size) > MOST_TAPS) return undefined;
   const [windows, axes] = [imageWindows(builder, x, sliding, Number.NaN), tapAxes(sliding)];
   const { shape } = windows;
   const kept = { shape: keptShape(shape, axes), dtype: "int32" } as const;

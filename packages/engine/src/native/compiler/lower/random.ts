@@ -3,7 +3,7 @@ import { range } from "../../graph/build.js";
 import { sizeOf } from "../../graph/term.js";
 import { apply, type Expression, integer, load, real } from "../expression.js";
 import { mapKernel } from "../loop-kernels.js";
-import { allocate, arrange, broadcast, partAlong, reshapeView, restride, type View } from "../view.js";
+import { allocate, arrange, broadcast, leading, restride, type View } from "../view.js";
 import type { Builder, Lowering } from "./builder.js";
 
 const MULTIPLIERS = [0xd251_1f53, 0xcd9e_8d57].map(integer);
@@ -62,6 +62,5 @@ export const randomUniform: Lowering = ({ inputs: [, seed], outputs: [output] },
     apply("sub", apply("or", apply("and", bits, integer(2 ** 23 - 1)), real(1)), 1),
   );
   const drawn = storeFours(builder, allocate({ shape: [...shape, 4], dtype: "float32" }), values);
-  const all = reshapeView(drawn, [sizeOf(drawn.shape)]) as View;
-  return load(reshapeView(partAlong(all, 0, 0, size), output.shape) as View);
+  return load(leading(drawn, output.shape));
 };

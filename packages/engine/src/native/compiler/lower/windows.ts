@@ -50,13 +50,17 @@ export const perWindow = ({ size }: Sliding): number[] => [
   size.length + 1,
 ];
 
+export function overlaps({ size, dilations, strides }: Sliding): boolean {
+  return size.some((length, axis) => (length - 1) * dilations[axis] >= strides[axis]);
+}
+
 /** The image `x` that gets `value`, which has the shape of its windows, added at each tap's place. */
 export function spread(builder: Builder, value: Expression, x: Term, sliding: Sliding): Expression {
-  const { size, strides, dilations, output, margins } = sliding;
+  const { size, output, margins } = sliding;
   const shape = x.shape.map((length, axis) => length + margins[axis][0] + margins[axis][1]);
   const padded = allocate({ shape, dtype: x.dtype });
   const windows = windowsOf(padded, sliding);
-  const apart = size.every((length, axis) => (length - 1) * dilations[axis] < strides[axis]);
+  const apart = !overlaps(sliding);
   const covers = apart && size.every((length, axis) => length * output[axis] === shape[axis + 1]);
   if (!covers) builder.store(padded, integer(0));
   if (apart) builder.store(windows, value);

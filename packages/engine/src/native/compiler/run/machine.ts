@@ -3,7 +3,7 @@ import type Koffi from "koffi";
 import type { Processor } from "../lower/builder.js";
 import type { Lanes } from "../x86/tile-code.js";
 import { CodeSpace, mapExecutable } from "./code-space.js";
-import { type Block, Memory } from "./memory.js";
+import { type Block, Memory, type Scratch } from "./memory.js";
 import { Pool } from "./pool.js";
 
 /** The widest vectors that this processor has, if code can be made for it at all. */
@@ -27,7 +27,7 @@ export class Machine {
   readonly #lanes: Lanes;
   readonly #pools = new Map<number, Pool>();
   #pool: Pool | undefined;
-  #arena: Block | undefined;
+  #arena: Scratch | undefined;
   /** The blocks of the stage that is running beside JavaScript. */
   #inUse: Block[] | undefined;
 
@@ -60,11 +60,11 @@ export class Machine {
 
   /** The address of the memory that holds the temporaries of whichever program runs. */
   arena(bytes: number): number {
-    if (this.#arena && this.#arena.capacity < bytes + 64) {
-      this.memory.discard(this.#arena);
+    if (this.#arena && this.#arena.bytes < bytes) {
+      this.#arena.free?.();
       this.#arena = undefined;
     }
-    this.#arena ??= this.memory.take(bytes);
+    this.#arena ??= this.memory.takeScratch(bytes);
     return this.#arena.address;
   }
 

@@ -1,9 +1,10 @@
+import { isMainThread } from "node:worker_threads";
 import type Koffi from "koffi";
 
 /** A vector's load may run this far past the last element. It is also what every block is aligned to. */
 export const SLACK = 64;
-/** Blocks that are not in use are kept, up to this many bytes, for the next step to take. */
-const KEPT_BYTES = 2 ** 26;
+/** Blocks that are not in use are kept, up to this many bytes, for the next step to take. A worker's outlast it. */
+const KEPT_BYTES = isMainThread ? 2 ** 26 : 2 ** 22;
 
 /** Memory outside JavaScript's heap. */
 export class Block {
@@ -16,6 +17,14 @@ export class Block {
     this.address = address;
     this.capacity = capacity;
   }
+}
+
+export interface Scratch {
+  readonly address: number;
+  readonly bytes: number;
+  /** What holds the memory, unless it must be freed. */
+  readonly buffer?: ArrayBuffer;
+  free?(): void;
 }
 
 /** Sizes go up in eighths, so that a block serves tensors of nearly its size. */
@@ -54,17 +63,22 @@ export class Memory {
     return new Block(address, capacity);
   }
 
+  /** For memory that is used only while JavaScript waits. A worker's is on its heap, and so goes when the worker does. */
+  takeScratch(bytes: number): Scratch {
+    if (isMainThread) {
+      const block = this.take(bytes);
+      return { address: block.address, bytes: block.capacity - SLACK, free: () => this.#discard(block) };
+    }
+    const buffer = new ArrayBuffer(bytes + 2 * SLACK);
+    return { address: SLACK * Math.ceil(Number(this.#koffi.address(buffer)) / SLACK), bytes, buffer };
+  }
+
   release(block: Block): void {
     if (--block.users > 0) return;
-    if (block.capacity > KEPT_BYTES) return void this.discard(block);
+    if (block.capacity > KEPT_BYTES) return void this.#discard(block);
     if (this.#keptBytes + block.capacity > KEPT_BYTES) this.#discardKept();
     if (!this.#kept.get(block.capacity)?.push(block)) this.#kept.set(block.capacity, [block]);
     this.#keptBytes += block.capacity;
-  }
-
-  /** Frees a block that nothing refers to, and whose size will not be asked for again. */
-  discard({ address }: Block): void {
-    this.#free(address);
   }
 
   view({ address, capacity }: Block, bytes = capacity): ArrayBuffer {
@@ -79,8 +93,12 @@ export class Memory {
     return block;
   }
 
+  #discard({ address }: Block): void {
+    this.#free(address);
+  }
+
   #discardKept(): void {
-    for (const blocks of this.#kept.values()) for (const block of blocks) this.discard(block);
+    for (const blocks of this.#kept.values()) for (const block of blocks) this.#discard(block);
     this.#kept.clear();
     this.#keptBytes = 0;
   }
