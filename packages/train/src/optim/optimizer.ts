@@ -128,7 +128,8 @@ export class Optimizer {
     const memory = this.#memory.get(path) ?? { type, step: 0, moments: {} };
     this.#memory.set(path, memory);
     const state = (name: string): tf.Variable => {
-      memory.moments[name] ??= tf.variable(tf.zerosLike(variable), false);
+      // Zeros that lived on beside the variable would have to be copied at its first update in place.
+      memory.moments[name] ??= tf.tidy(() => tf.variable(tf.zerosLike(variable), false));
       return memory.moments[name];
     };
     return { path, parameter: variable, gradient, layout, step: ++memory.step, state };

@@ -6,6 +6,10 @@ export const SLACK = 64;
 /** Blocks that are not in use are kept, up to this many bytes, for the next step to take. A worker's outlast it. */
 const KEPT_BYTES = isMainThread ? 2 ** 26 : 2 ** 22;
 
+/** Large pages take fewer faults to fill, and fewer look-ups to read with long strides. */
+const HUGE_PAGE = 2 ** 21;
+const USE_HUGE_PAGES = 14;
+
 /** Memory outside JavaScript's heap. */
 export class Block {
   readonly address: number;
@@ -39,6 +43,7 @@ export class Memory {
   readonly #koffi: typeof Koffi;
   readonly #allocate: (alignment: number, bytes: number) => number | bigint;
   readonly #free: (address: number) => void;
+  readonly #advise: (address: number, bytes: number, advice: number) => void;
   readonly #kept = new Map<number, Block[]>();
   #keptBytes = 0;
 
@@ -47,6 +52,7 @@ export class Memory {
     this.#koffi = koffi;
     this.#allocate = libc.func("uintptr_t aligned_alloc(size_t, size_t)");
     this.#free = libc.func("void free(uintptr_t)");
+    this.#advise = libc.func("int madvise(uintptr_t, size_t, int)");
     this.copy = libc.func("void memcpy(void *, const void *, size_t)");
   }
 
@@ -60,6 +66,8 @@ export class Memory {
     }
     const address = Number(this.#allocate(SLACK, capacity));
     if (address === 0) throw new Error(`There is no memory for ${bytes} more bytes. Use a smaller microBatchSize.`);
+    const [start, end] = [Math.ceil(address / HUGE_PAGE), Math.floor((address + capacity) / HUGE_PAGE)];
+    if (end > start) this.#advise(start * HUGE_PAGE, (end - start) * HUGE_PAGE, USE_HUGE_PAGES);
     return new Block(address, capacity);
   }
 
