@@ -24,6 +24,8 @@ for (const [methods, column] of [
   [stock, "tfjs"],
 ]) {
   Object.assign(engine, methods);
+  // Only Treadle's tape has the gradients of these.
+  if (methods === stock) for (const name of ["Dense", "SoftmaxCrossEntropy"]) tf.unregisterKernel(name, "native");
   for (const [i, make] of [mlp, cnn, resnet, gpt].entries()) {
     const { model, batchSize, sample, loss } = make(tf);
     const { x, y } = sample();

@@ -13,7 +13,6 @@ import { CompiledFunction } from "./compiled-function.js";
 import { LibraryCalls } from "./run/library-calls.js";
 import type { Machine } from "./run/machine.js";
 import type { Block } from "./run/memory.js";
-import { bytesOf } from "./view.js";
 
 /** Turns recorded calls into machine code, and keeps values in its own memory. */
 export class CompilingExecutor implements Executor {
@@ -82,11 +81,6 @@ export class CompilingExecutor implements Executor {
 
   adam(slots: readonly AdamValues[], options: AdamOptions): void {
     this.settle();
-    for (const { parameter, first, second } of slots) {
-      this.#unshare(parameter);
-      this.#unshare(first);
-      this.#unshare(second);
-    }
     this.#adam.apply(slots, options);
   }
 
@@ -101,13 +95,5 @@ export class CompilingExecutor implements Executor {
   #blockOf(value: Value): Block {
     if (value.mutable) this.settle();
     return value.block as Block;
-  }
-
-  #unshare(value: Value): void {
-    const [{ memory }, shared] = [this.#machine, value.block as Block];
-    if (shared.users === 1) return;
-    value.block = memory.take(bytesOf(value));
-    memory.copy(BigInt(value.block.address), BigInt(shared.address), bytesOf(value));
-    memory.release(shared);
   }
 }

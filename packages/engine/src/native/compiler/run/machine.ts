@@ -68,9 +68,8 @@ export class Machine {
     return this.#arena.address;
   }
 
-  /** Starts a stage that works on `blocks`, which no one may take until it has ended. */
+  /** Starts a stage. `blocks` are released when it has ended. */
   start(stage: number, blocks: Block[]): void {
-    for (const block of blocks) block.users++;
     this.#inUse = blocks;
     this.pool.start(stage);
   }
