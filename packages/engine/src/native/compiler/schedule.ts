@@ -96,7 +96,7 @@ export function together(kernels: readonly Kernel[], threads: number): Stage {
   const share = Math.max(10 * LEAST_PIECE, total / (2 * MOST_PER_THREAD * threads));
   let filled = 0;
   for (const kernel of kernels) {
-    const pieces = piecesOf(kernel, threads === 1 ? 1 : Math.max(1, Math.ceil(kernel.cost / share)), 1);
+    const pieces = piecesOf(kernel, Math.max(1, Math.ceil(kernel.cost / share)), 1);
     for (const piece of pieces) {
       if (filled >= share) {
         tasks.push([]);

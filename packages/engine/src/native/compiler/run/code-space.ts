@@ -5,8 +5,6 @@ import { loadPointers } from "../x86/frame.js";
 
 /** Address space only: a page takes memory once it is written. */
 const RESERVED_BYTES = 2 ** 29;
-/** With this much code, all of it is forgotten before the next function is built. */
-const FULL_BYTES = 2 ** 25;
 const READ_WRITE_EXECUTE = 7;
 const PRIVATE_ANONYMOUS_UNRESERVED = 0x4022;
 
@@ -21,19 +19,22 @@ export function mapExecutable(koffi: typeof Koffi, bytes = RESERVED_BYTES): numb
 export class CodeSpace {
   /** Code from an earlier generation is gone. */
   generation = 0;
+  /** With this much code, all of it is forgotten before the next function is built. */
+  readonly #fullBytes: number;
   readonly #bytes: Uint8Array;
   readonly #start: number;
   readonly #addresses = new Map<string, number>();
   #used = 0;
 
-  constructor(koffi: typeof Koffi, start: number) {
+  constructor(koffi: typeof Koffi, start: number, fullBytes = 2 ** 25) {
+    this.#fullBytes = fullBytes;
     this.#start = start;
     this.#bytes = new Uint8Array(koffi.view(BigInt(start), RESERVED_BYTES));
   }
 
   /** Call it only while no code runs. */
   clearIfFull(): void {
-    if (this.#used < FULL_BYTES) return;
+    if (this.#used < this.#fullBytes) return;
     this.#addresses.clear();
     this.#used = 0;
     this.generation++;
