@@ -7,8 +7,8 @@ import { adamUpdate } from "../../../internal.js";
 vi.mock("./code-space.js", async (original) => {
   const real = await original<typeof import("./code-space.js")>();
   class CodeSpace extends real.CodeSpace {
-    constructor(koffi, start) {
-      super(koffi, start, 1);
+    constructor(memory, start) {
+      super(memory, start, 1);
     }
   }
   return { ...real, CodeSpace };

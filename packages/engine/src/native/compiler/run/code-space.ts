@@ -2,6 +2,7 @@ import type Koffi from "koffi";
 import type { Piece } from "../kernel.js";
 import { Assembler } from "../x86/assembler.js";
 import { loadPointers } from "../x86/frame.js";
+import type { Memory } from "./memory.js";
 
 /** Address space only: a page takes memory once it is written. */
 const RESERVED_BYTES = 2 ** 29;
@@ -21,15 +22,15 @@ export class CodeSpace {
   generation = 0;
   /** With this much code, all of it is forgotten before the next function is built. */
   readonly #fullBytes: number;
-  readonly #bytes: Uint8Array;
+  readonly #memory: Memory;
   readonly #start: number;
   readonly #addresses = new Map<string, number>();
   #used = 0;
 
-  constructor(koffi: typeof Koffi, start: number, fullBytes = 2 ** 25) {
+  constructor(memory: Memory, start: number, fullBytes = 2 ** 25) {
     this.#fullBytes = fullBytes;
     this.#start = start;
-    this.#bytes = new Uint8Array(koffi.view(BigInt(start), RESERVED_BYTES));
+    this.#memory = memory;
   }
 
   /** Call it only while no code runs. */
@@ -52,8 +53,9 @@ export class CodeSpace {
       loadPointers(code, kernel.pointers.length);
       kernel.emit(code, loops);
       const bytes = code.finish();
-      this.#bytes.set(bytes, this.#used);
+      if (this.#used + bytes.length > RESERVED_BYTES) throw new RangeError("One function has too much code.");
       address = this.#start + this.#used;
+      this.#memory.copy(BigInt(address), bytes, bytes.length);
       this.#used += 64 * Math.ceil(bytes.length / 64);
       this.#addresses.set(key, address);
     }

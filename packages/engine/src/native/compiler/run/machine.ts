@@ -41,7 +41,7 @@ export class Machine {
     this.#koffi = koffi;
     this.#lanes = lanes;
     this.memory = new Memory(koffi);
-    this.code = new CodeSpace(koffi, start);
+    this.code = new CodeSpace(this.memory, start);
   }
 
   get pool(): Pool {
