@@ -29,7 +29,7 @@ export function mapOperands(op: Op, map: (term: Term) => Term): Operand[] {
 
 const attributeKeys = new WeakMap<object, string>();
 
-function attributeKey({ attrs }: Op): string {
+export function attributeKey({ attrs }: Op): string {
   let key = attributeKeys.get(attrs);
   if (key === undefined) {
     // JSON alone would write every number that is not finite as null.

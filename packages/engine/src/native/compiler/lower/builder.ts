@@ -44,7 +44,7 @@ const MOST_WEIGHT = 64;
 const CHEAP = 3;
 const SHORT_COUNT = 1024;
 
-export function constantOf(value: number, { dtype }: Pick<Spec, "dtype">): Expression {
+function constantOf(value: number, { dtype }: Pick<Spec, "dtype">): Expression {
   return dtype === "float32" ? real(value) : integer(dtype === "bool" ? -value : value);
 }
 

@@ -1,5 +1,6 @@
 import { type Graph, opsOf } from "../../graph/term.js";
 import { optimize } from "../../optimize/optimize.js";
+import { attributeKey } from "../../optimize/rewrite.js";
 import { targetOf } from "../../optimize/target.js";
 import type { Callable, Runtime } from "../../runtime/runtime.js";
 import type { LibraryCall } from "../lower/builder.js";
@@ -18,16 +19,8 @@ function keyOf(graph: Graph, { counts }: Runtime): unknown {
   const ops = [...new Set([...graph.parameters.map(({ op }) => op), ...opsOf(graph)])];
   if (ops.length > FEW_OPS) return graph;
   const names = (terms: Graph["results"]): unknown => terms.map(({ op, index }) => [ops.indexOf(op), index]);
-  const parts = ops.map(({ type, attrs, inputs, outputs }) => [
-    type,
-    attrs,
-    names(inputs),
-    outputs.map(({ shape }) => shape),
-  ]);
-  // JSON alone would write every number that is not finite as null.
-  return JSON.stringify([counts, parts, names(graph.results)], (_, item) =>
-    typeof item === "number" ? `${item}` : item,
-  );
+  const parts = ops.map((op) => [op.type, attributeKey(op), names(op.inputs), op.outputs.map(({ shape }) => shape)]);
+  return JSON.stringify([counts, parts, names(graph.results)]);
 }
 
 /** The TensorFlow functions that programs call. Equal calls share one, as a function is slow to build and large. */

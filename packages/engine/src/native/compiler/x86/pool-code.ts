@@ -15,7 +15,7 @@ const scratchStart = (threads: number): number => SHARED.tickets + (threads + 1)
 export const sharedBytes = (threads: number): number => scratchStart(threads) + threads * (SCRATCH_BYTES + LINE);
 
 /** A stage, in 64-bit words: the number of tasks, the address of their list, and each thread's ticket. */
-export const stageBytes = (threads: number): number => 16 + 8 * threads;
+const stageBytes = (threads: number): number => 16 + 8 * threads;
 
 /** A waiting thread spins for about a millisecond before it sleeps, but soon offers its core to any other that is ready. */
 const SPIN_CYCLES = 3_000_000;
